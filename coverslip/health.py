@@ -8,7 +8,7 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.http import require_safe
 
-from jobs.models import WorkerPresence
+from jobs.models import Job
 from jobs.presence import live_workers
 
 REDIS_SECONDS = 2
@@ -18,7 +18,7 @@ REDIS_SECONDS = 2
 @require_safe
 def health(request: HttpRequest) -> JsonResponse:
     """Pages work without Redis or a worker, so only the database and the storage decide the status."""
-    needed = {"database": _passes(WorkerPresence.objects.count), "storage": os.access(settings.HOME, os.W_OK)}
+    needed = {"database": _passes(Job.objects.exists), "storage": os.access(settings.HOME, os.W_OK)}
     others = {"worker": needed["database"] and bool(live_workers())}
     if settings.REDIS_URL:
         others["redis"] = _passes(_ping_redis)

@@ -14,6 +14,7 @@ from pathlib import Path
 import django
 
 INTERRUPTED = 75  # the exit code of a process that stopped for want of its worker or the database
+SQLITE_WAIT_SECONDS = 24 * 3600  # a job outwaits another's long write, as it does on PostgreSQL
 LEASE_SHARE = 0.8  # of the time after which the job may be given to another worker
 
 
@@ -57,12 +58,15 @@ def main(warm: bool) -> None:
     django.setup()
 
     from django.conf import settings
-    from django.db import Error, connections
+    from django.db import Error, connection, connections
     from django.utils.module_loading import import_string
 
     from jobs.kinds import KINDS, Queue
     from jobs.running import perform
 
+    if connection.vendor == "sqlite":
+        connection.settings_dict["OPTIONS"]["timeout"] = SQLITE_WAIT_SECONDS
+        connection.close()
     threading.Thread(target=lease.enforce, args=(settings.WORKER_TIMEOUT * LEASE_SHARE,), daemon=True).start()
     for kind in KINDS.values():
         if warm and kind.queue == Queue.INTERACTIVE and lease.orders.empty():

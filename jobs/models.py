@@ -45,7 +45,7 @@ class Job(Guarded):
     attempt = models.PositiveIntegerField(default=0)
     deaths = models.PositiveIntegerField(default=0)
     worker = models.CharField(max_length=300, blank=True)
-    heartbeat_at = models.DateTimeField(null=True)
+    heartbeat_at = models.DateTimeField(null=True)  # the claim, or none once given up; later ones are `jobs.heartbeats`
 
     stage = models.CharField(max_length=300, blank=True)
     done = models.BigIntegerField(default=0)
@@ -110,12 +110,6 @@ class Part(Guarded):
     holder_attempt = models.PositiveIntegerField(default=0)
 
     cohort_path = "job__cohort"
-
-
-class WorkerPresence(models.Model):
-    name = models.CharField(max_length=300, unique=True)
-    queues = models.JSONField(default=list)
-    seen_at = models.DateTimeField()
 
 
 def spoken_duration(seconds: float) -> str:

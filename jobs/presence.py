@@ -1,20 +1,17 @@
-"""Which workers are alive. Times are the database's, so machines' clocks need not agree."""
+"""Which workers are alive."""
 
 import os
 import socket
 import uuid
 from collections.abc import Collection
-from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
 import psutil
-from django.conf import settings
-from django.db.models import Q
-from django.db.models.functions import Now
 
 from cases.store import fingerprint
-from jobs.models import Job, WorkerPresence
+from jobs import heartbeats
+from jobs.models import Job
 
 
 @cache
@@ -31,10 +28,6 @@ def worker_name() -> str:
     return f"{machine_name()}:{os.getpid()}"
 
 
-def stale(field: str) -> Q:
-    return Q(**{f"{field}__lt": Now() - timedelta(seconds=settings.WORKER_TIMEOUT)}) | Q(**{field: None})
-
-
 def has_exited(worker: str) -> bool:
     """Known only of a worker on this machine, whose jobs then need not wait for their heartbeat to go stale."""
     machine, _, pid = worker.rpartition(":")
@@ -47,16 +40,20 @@ def has_exited(worker: str) -> bool:
 
 
 def live_workers(queue: str | None = None) -> list[str]:
-    seen = WorkerPresence.objects.exclude(stale("seen_at")).values_list("name", "queues")
-    return [name for name, queues in seen if (queue is None or queue in queues) and not has_exited(name)]
+    serving = sorted(name for name in heartbeats.recent() if name.startswith("worker "))
+    found = (name.removeprefix("worker ").rpartition(" ") for name in serving)
+    return [name for name, _, queues in found if (queue is None or queue in queues.split("+")) and not has_exited(name)]
 
 
 def announce(queues: Collection[str]) -> None:
-    WorkerPresence.objects.filter(stale("seen_at")).delete()
-    WorkerPresence.objects.update_or_create(name=worker_name(), defaults={"seen_at": Now(), "queues": list(queues)})
+    heartbeats.beat(f"worker {worker_name()} {'+'.join(queues)}")
+    heartbeats.forget_silent()
 
 
 def withdraw() -> None:
     """For a worker that is about to exit: others may then take its jobs without waiting."""
-    WorkerPresence.objects.filter(name=worker_name()).delete()
-    Job.with_helpers.filter(worker=worker_name(), state=Job.State.RUNNING).update(heartbeat_at=None)
+    for name in heartbeats.recent():
+        if name.startswith(f"worker {worker_name()} "):
+            heartbeats.forget(name)
+    if (own := Job.with_helpers.filter(worker=worker_name(), state=Job.State.RUNNING)).exists():
+        own.update(heartbeat_at=None)

@@ -8,17 +8,19 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from datetime import timedelta
 
 from django.conf import settings
 from django.db import Error, connection
-from django.db.models import F
+from django.db.models import F, Q
 from django.db.models.functions import Now
 
+from jobs import heartbeats
 from jobs.child import INTERRUPTED
 from jobs.mishaps import RETRY_SECONDS, patiently
 from jobs.models import Job
 from jobs.nudges import nudge
-from jobs.presence import has_exited, live_workers, stale, worker_name
+from jobs.presence import has_exited, live_workers, worker_name
 from jobs.running import claim, owned
 
 logger = logging.getLogger(__name__)
@@ -32,14 +34,20 @@ def a_worker_is_running(queue: str | None = None) -> bool:
     return bool(live_workers(queue))
 
 
+def _heartbeat_of(job_id: int, attempt: int) -> str:
+    return f"job {job_id} attempt {attempt}"
+
+
 def requeue_abandoned() -> None:
     """Reads before it writes, since a write would wait for any open transaction."""
     running = Job.with_helpers.filter(state=Job.State.RUNNING)
-    for job_id, attempt, worker in running.values_list("pk", "attempt", "worker"):
-        if has_exited(worker):
-            owned(job_id, attempt).update(state=Job.State.QUEUED)
-    if (silent := running.filter(stale("heartbeat_at"))).exists():
-        silent.update(state=Job.State.QUEUED)
+    claimed_long_ago = Q(heartbeat_at__lt=Now() - timedelta(seconds=settings.WORKER_TIMEOUT))
+    if attempts := running.annotate(old=claimed_long_ago).values_list("pk", "attempt", "worker", "old"):
+        beating = heartbeats.recent()
+        for job_id, attempt, worker, old in attempts:
+            given_up = old is None
+            if given_up or has_exited(worker) or (old and _heartbeat_of(job_id, attempt) not in beating):
+                owned(job_id, attempt).update(state=Job.State.QUEUED)
     helpers = Job.with_helpers.filter(state__in=Job.ACTIVE, leader__isnull=False)
     if (leaderless := helpers.exclude(leader__state=Job.State.RUNNING)).exists():
         leaderless.update(state=Job.State.CANCELLED, finished_at=Now())
@@ -47,7 +55,9 @@ def requeue_abandoned() -> None:
 
 def record_death(job_id: int, attempt: int, exit_code: int | None) -> None:
     """Does nothing to a job that has ended."""
-    job = owned(job_id, attempt)
+    if not (job := owned(job_id, attempt)).exists():  # a read, so the lane is free at once
+        nudge(job_id)
+        return
     if exit_code == INTERRUPTED and attempt < MOST_ATTEMPTS:
         job.update(state=Job.State.QUEUED)
     job.filter(deaths__lt=MOST_DEATHS - 1).update(state=Job.State.QUEUED, deaths=F("deaths") + 1)
@@ -84,7 +94,7 @@ class JobProcess:
 
     def run(self, job_id: int) -> None:
         """Claim the job and see it to its end. Does nothing if someone else has it."""
-        if attempt := claim(job_id, worker_name()):
+        if attempt := patiently(lambda: claim(job_id, worker_name())):
             self.see_through(job_id, attempt)
 
     def see_through(self, job_id: int, attempt: int) -> None:
@@ -97,6 +107,7 @@ class JobProcess:
             # Still running means that the process died, or could not record how the job ended.
             while not self._recorded_death(job_id, attempt):
                 time.sleep(RETRY_SECONDS)
+            heartbeats.forget(_heartbeat_of(job_id, attempt))
 
     def _recorded_death(self, job_id: int, attempt: int) -> bool:
         try:
@@ -113,11 +124,12 @@ class JobProcess:
         self._tell(json.dumps([job_id, attempt, str(Job(pk=leader or job_id).log_path)]))
         while not select.select([replies], [], [], HEARTBEAT_SECONDS)[0]:
             try:
-                if not owned(job_id, attempt).update(heartbeat_at=Now()):
+                if not owned(job_id, attempt).exists():
                     # The job may have just ended by itself: give its reply a moment.
                     return bool(select.select([replies], [], [], 0.2)[0] and replies.read(1))
+                heartbeats.beat(_heartbeat_of(job_id, attempt))
                 self._tell("")  # renews its lease
-            except Error as error:
+            except (Error, OSError) as error:
                 _note_outage(error)
         return bool(replies.read(1))
 
@@ -128,13 +140,13 @@ class JobProcess:
 
 
 def _note_outage(error: Exception) -> None:
-    logger.warning("The worker cannot use the database, and will try again: %s", error)
+    logger.warning("The worker cannot use the database or the home folder, and will try again: %s", error)
     connection.close()
 
 
 def run_in_fresh_process(job_id: int) -> None:
     try:
-        if attempt := claim(job_id, worker_name()):
+        if attempt := patiently(lambda: claim(job_id, worker_name())):
             process = JobProcess()
             try:
                 process.see_through(job_id, attempt)

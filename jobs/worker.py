@@ -107,11 +107,11 @@ class Dispatcher:
 
 def work(queues: Collection[Queue]) -> None:
     """Never returns. However this process ends, its jobs' processes end with it and the next worker resumes them."""
-    outages: tuple[type[Exception], ...] = (Error,)
+    outages: tuple[type[Exception], ...] = (Error, OSError)
     if settings.REDIS_URL:
         from redis import RedisError
 
-        outages = (Error, RedisError)
+        outages = (*outages, RedisError)
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     dispatcher = Dispatcher(queues)
@@ -123,7 +123,9 @@ def work(queues: Collection[Queue]) -> None:
                 announce_at = time.monotonic() + settings.WORKER_TIMEOUT / 9
             dispatcher.sweep()
         except outages as error:
-            logger.warning("The worker cannot use the database or Redis, and will try again: %s", error)
+            logger.warning(
+                "The worker cannot use the database, Redis or the home folder, and will try again: %s", error
+            )
             connection.close()
             time.sleep(2)
         time.sleep(SWEEP_SECONDS)

@@ -9,6 +9,7 @@ from django.test import Client
 
 from cases import store
 from cases.models import Cohort, Membership
+from jobs import heartbeats
 from jobs.models import Job
 from jobs.running import claim, perform
 from tests.processes import address_in, running
@@ -33,7 +34,7 @@ def django_db_modify_db_settings_parallel_suffix():
 @pytest.fixture(autouse=True)
 def empty_store():
     yield
-    for folder in (store.cache_root(), store.kept_root(), settings.HOME / "logs"):
+    for folder in (store.cache_root(), store.kept_root(), heartbeats.folder(), settings.HOME / "logs"):
         shutil.rmtree(folder, ignore_errors=True)
 
 

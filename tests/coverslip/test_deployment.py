@@ -7,7 +7,7 @@ from django.db import OperationalError
 
 from cases.errors import Refused
 from coverslip import services
-from jobs.models import WorkerPresence
+from jobs.models import Job
 
 
 def test_one_setting_satisfies_djangos_deployment_checks():
@@ -48,5 +48,5 @@ def test_health_needs_no_sign_in_and_fails_with_the_database(db, client, monkeyp
     def down():
         raise OperationalError
 
-    monkeypatch.setattr(WorkerPresence.objects, "count", down)
+    monkeypatch.setattr(Job.objects, "exists", down)
     assert client.get("/health").status_code == 503

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from cases.access import Role
 from jobs import kinds, sharing
-from jobs.models import Job, Part, WorkerPresence
+from jobs.models import Job, Part
 from jobs.operations import cancel, enqueue
 from jobs.presence import announce, has_exited, live_workers, machine_name, withdraw, worker_name
 from jobs.running import Run, Superseded, claim
@@ -79,7 +79,7 @@ def test_a_machines_own_clock_plays_no_part(team, monkeypatch):
     requeue_abandoned()
     announce(["batch"])
     assert set(Job.with_helpers.values_list("state", flat=True)) == {"running"}
-    assert WorkerPresence.objects.get().seen_at.year < 2099
+    assert live_workers() == [worker_name()]
 
 
 def test_a_worker_that_withdraws_frees_its_jobs_at_once(team):
