@@ -11,21 +11,15 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from bs4 import UnicodeDammit
-
 from cases.errors import Refused
 from cases.spreadsheets import unguarded
+from cases.text_files import text_of
 from cases.workbooks import SIGNATURES, Workbook, check_size
 
 MAX_BYTES = 50 << 20
 MAX_ROWS = 500_000
 MAX_COLUMNS = 2_000
 
-# In this order, unless a byte-order mark says otherwise. Statistical guessing misreads a table's few odd letters.
-_ENCODINGS = ["utf-8", "windows-1252"]
-_MARKED = ("utf-16le", "utf-16be", "utf-32le", "utf-32be")
-# What Cyrillic, Greek, East Asian and Polish code pages look like as Windows-1252, and Western text does not.
-_GARBLED = re.compile(r"[À-ÿ¡-ª¬-º¼-¿]{3}|\b[À-ÿ]{2}\b|[£¥¯³¹¾][a-zà-ÿ]|[a-z][£¥¿][a-z]")
 _SEPARATORS = ",;\t|"
 _MOST_SEPARATORS = 200_000  # in one row, with room for empty columns and for those inside quoted cells
 _SAMPLE_ROWS = 60
@@ -78,19 +72,7 @@ def read_bytes(source: Path | str | bytes | IO[bytes], name: str) -> bytes:
 def _text_rows(content: bytes) -> Iterator[list[str]]:
     if not content:
         return
-    decoded = UnicodeDammit(content, user_encodings=_ENCODINGS)
-    text = (decoded.unicode_markup or "").rstrip("\x1a")
-    if (
-        "\0" in text
-        or decoded.contains_replacement_characters
-        or decoded.original_encoding not in (*_ENCODINGS, *_MARKED)
-    ):
-        raise Refused("is not a table that can be read. Save it as an Excel workbook or as CSV UTF-8.")
-    if decoded.original_encoding == "windows-1252" and (odd := _GARBLED.search(text)):
-        raise Refused(
-            f"is in neither Unicode nor Western European encoding, so its letters would come out like '{odd[0]}'. "
-            "Save it as an Excel workbook or as CSV UTF-8."
-        )
+    text = text_of(content)
     separator = max(_SEPARATORS, key=lambda each: _regularity(text, each))
     # Spaces around a quoted cell would make its quotes part of the text.
     text = re.sub(rf'" +(?=[{separator}\r\n]|\Z)', '"', text)

@@ -157,6 +157,11 @@ def test_utf_8_is_never_taken_for_another_encoding(cell):
         ("男", "gbk"),
         ("Wrocław", "cp1250"),
         ("Łódź", "cp1250"),
+        ("Třebíč", "cp1250"),
+        ("Győr", "cp1250"),
+        ("Čakovec", "cp1250"),
+        ("Diyarbakır", "cp1254"),
+        ("İzmir", "cp1254"),
     ],
 )
 def test_another_code_page_is_refused_rather_than_garbled(cell, encoding):
@@ -164,6 +169,37 @@ def test_another_code_page_is_refused_rather_than_garbled(cell, encoding):
         read_table(f"case,site\na,{cell}".encode(encoding), "t.csv")
 
 
-@pytest.mark.parametrize("cell", ["Conceição", "Jyväskylä pää", "« à côté »", "5 cm³ ± 2 µm", "Größe", "¿Sí?", "£5"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "Conceição",
+        "Jyväskylä pää",
+        "« à côté »",
+        "5 cm³ ± 2 µm",
+        "Größe",
+        "¿Sí?",
+        "£5",
+        "mm³",
+        "Genève",
+        "Tromsø",
+        "età",
+        "Ísafjörður",
+    ],
+)
 def test_western_text_is_not_taken_for_garbled(cell):
     assert read_table(f"case,x\na,{cell}".encode("cp1252"), "t.csv").rows == [{"case": "a", "x": cell}]
+
+
+@pytest.mark.parametrize(
+    ("cell", "code_page"), [("Poznań", "windows-1250"), ("Muğla", "cp1254"), ("北京", "gbk"), ("ÀÈÌ øø", "cp1252")]
+)
+def test_a_stated_code_page_is_read_exactly_and_unicode_still_is(cell, code_page, settings):
+    settings.CODE_PAGE = code_page
+    for encoding in (code_page, "utf-8", "utf-16"):
+        assert read_table(f"case,x\na,{cell}".encode(encoding), "t.csv").rows == [{"case": "a", "x": cell}]
+
+
+def test_with_utf_8_as_the_code_page_nothing_else_is_read(settings):
+    settings.CODE_PAGE = "utf-8"
+    with pytest.raises(Refused, match="CSV UTF-8"):
+        read_table("case,x\na,Poznań".encode("cp1250"), "t.csv")
