@@ -1,10 +1,10 @@
 """A table's bytes as text. Refusals continue a sentence that starts with the file's name."""
 
+import os
 import re
 
 import chardet
 from bs4 import UnicodeDammit
-from django.conf import settings
 
 from cases.errors import Refused
 
@@ -17,7 +17,8 @@ _FIX = "Save it as an Excel workbook or as CSV UTF-8"
 
 
 def text_of(content: bytes) -> str:
-    encodings = ["utf-8", settings.CODE_PAGE or WESTERN]
+    stated = os.environ.get("COVERSLIP_CODE_PAGE", "").lower()  # `evaluate` runs without Django's settings
+    encodings = ["utf-8", stated or WESTERN]
     decoded = UnicodeDammit(content, user_encodings=encodings)
     text = (decoded.unicode_markup or "").rstrip("\x1a")
     if (
@@ -26,7 +27,7 @@ def text_of(content: bytes) -> str:
         or decoded.original_encoding not in (*encodings, *_MARKED)
     ):
         raise Refused(f"is not a table that can be read. {_FIX}.")
-    if decoded.original_encoding == WESTERN and not settings.CODE_PAGE:
+    if decoded.original_encoding == WESTERN and not stated:
         _refuse_unless_western(content)
     return text
 

@@ -116,7 +116,6 @@ AUTH_PASSWORD_VALIDATORS = [
 
 USE_I18N = False
 USE_TZ = True
-CODE_PAGE = os.environ.get("COVERSLIP_CODE_PAGE", "").lower()  # of tables that are not in Unicode
 TIME_ZONE = os.environ.get("COVERSLIP_TIME_ZONE", "UTC")
 
 _plotly = find_spec("plotly")

@@ -193,13 +193,13 @@ def test_western_text_is_not_taken_for_garbled(cell):
 @pytest.mark.parametrize(
     ("cell", "code_page"), [("Poznań", "windows-1250"), ("Muğla", "cp1254"), ("北京", "gbk"), ("ÀÈÌ øø", "cp1252")]
 )
-def test_a_stated_code_page_is_read_exactly_and_unicode_still_is(cell, code_page, settings):
-    settings.CODE_PAGE = code_page
+def test_a_stated_code_page_is_read_exactly_and_unicode_still_is(cell, code_page, monkeypatch):
+    monkeypatch.setenv("COVERSLIP_CODE_PAGE", code_page)
     for encoding in (code_page, "utf-8", "utf-16"):
         assert read_table(f"case,x\na,{cell}".encode(encoding), "t.csv").rows == [{"case": "a", "x": cell}]
 
 
-def test_with_utf_8_as_the_code_page_nothing_else_is_read(settings):
-    settings.CODE_PAGE = "utf-8"
+def test_with_utf_8_as_the_code_page_nothing_else_is_read(monkeypatch):
+    monkeypatch.setenv("COVERSLIP_CODE_PAGE", "UTF-8")
     with pytest.raises(Refused, match="CSV UTF-8"):
         read_table("case,x\na,Poznań".encode("cp1250"), "t.csv")
