@@ -26,7 +26,7 @@ from cases.errors import Refused
 
 MOST_SECONDS = 300  # of CPU time
 PATIENCE_SECONDS = 10  # for which a page waits, before it says that the work goes on
-_VERSION = version("coverslip")
+_VERSION = version("coverslip"), 2  # raise the number whenever `evaluate` would give another result
 
 # Evaluations run apart from requests, so that asking again waits for the same work and does not start it anew.
 _started: LRUCache[Path, AsyncResult[str]] = LRUCache(256)

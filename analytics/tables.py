@@ -69,8 +69,9 @@ def all_statistics(lens: Lens, rater: RaterResult) -> list[Table]:
 
 
 def overall(lens: Lens, noun: str, named: Named, decision: str) -> Table:
-    keys = ["auc", "auc_logit", "accuracy", "balanced_accuracy", *_kappas(lens)]
-    return _figures("overall", "Overall", f"{lens.auc_meaning} {LOGIT} {decision}", noun, named, keys)
+    keys = _given(["auc", "auc_logit", "accuracy", "balanced_accuracy", *_kappas(lens)], named)
+    caption = f"{lens.auc_meaning} {LOGIT if 'auc_logit' in keys else ''} {decision}"
+    return _figures("overall", "Overall", " ".join(caption.split()), noun, named, keys)
 
 
 def averages(noun: str, named: Named, decision: str) -> Table:
@@ -226,8 +227,13 @@ def _kappas(lens: Lens) -> list[str]:
     return ["kappa", "kappa_linear", "kappa_quadratic"] if lens.view["ordered"] else ["kappa"]
 
 
+def _given(keys: Sequence[str], named: Named) -> list[str]:
+    """Only results that were stored with DeLong's own interval need the logit one beside it."""
+    return [key for key in keys if key != "auc_logit" or not all("auc_delong" in scores for _, scores in named)]
+
+
 def _figure(scores: Any, key: str) -> Figure:
-    return on_logit_scale(scores["auc"]) if key == "auc_logit" else scores[key]
+    return on_logit_scale(scores.get("auc_delong", scores["auc"])) if key == "auc_logit" else scores[key]
 
 
 def _figures(key: str, title: str, caption: str, noun: str, named: Named, keys: Sequence[str]) -> Table:
@@ -237,6 +243,7 @@ def _figures(key: str, title: str, caption: str, noun: str, named: Named, keys: 
 
 
 def _rates(key: str, title: str, caption: str, noun: str, named: Named, keys: Sequence[str]) -> Table:
+    keys = _given(keys, named)
     columns = [(noun, TEXT), *((TITLES[each], FIGURE if each == "auc_logit" else RATE) for each in keys)]
     rows = [[name, *(_figure(scores, each) for each in keys)] for name, scores in named]
     return Table(key, title, f"{caption} {INTERVALS}", columns, rows)

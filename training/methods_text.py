@@ -109,13 +109,18 @@ def _statistics(experiment: Experiment, target: Target) -> Iterator[str]:
     if metrics["operating_points"]:
         yield "For the operating point, each fold chose the highest threshold that reached"
         yield f"{experiment.settings['target_sensitivity']:.0%} sensitivity on its validation cases."
-    yield "Intervals are 95%: DeLong's for AUC (also on the logit scale), Wilson's for proportions, combined by MOVER"
+    if "auc_delong" in model["pooled"]:
+        yield "Intervals are 95%: a score interval for AUC (Newcombe's variance function, scaled to DeLong's variance),"
+    else:
+        yield "Intervals are 95%: DeLong's for AUC (also on the logit scale),"
+    yield "Wilson's for proportions, combined by MOVER"
     yield "for balanced accuracy, and percentile bootstrap intervals"
     yield f"({metrics['resamples']:,} resamples) for kappa and weighted averages, bias-corrected for precision."
     if model["pooled"]["ratings"] > model["pooled"]["cases"]:
         yield "They allow for the clustering of slides within cases."
     if model["site_comparisons"]:
-        yield "Sites' AUCs were compared by two-sided, unpaired DeLong tests with Holm's adjustment."
+        test = model["site_comparisons"][0]["tests"][0]["method"]
+        yield f"Sites' AUCs were compared by two-sided, {test} tests with Holm's adjustment."
     yield from survival.sentences(metrics)
     yield from age_baseline.sentences(metrics)
     yield from audit_sentences(metrics)

@@ -22,7 +22,7 @@ from analytics.stats.significance import (
     kappa_permutation,
     mcnemar,
     paired_delong,
-    unpaired_delong,
+    unpaired_score,
 )
 
 FoldSizes = Mapping[tuple[int, int], tuple[int, int]]  # (repeat, fold): (training cases, test cases)
@@ -63,10 +63,10 @@ def compare_sites(sheet: Sheet, site_names: list[str], positive: str | None) -> 
     sites = np.unique(sheet.site).tolist()
     aucs = {site: sheet_auc(sheet[sheet.site == site], positive) for site in sites}
     if len(sites) <= MAX_SITES_IN_PAIRS:
-        outcomes = ((a, site_names[b], unpaired_delong(aucs[a], aucs[b])) for a, b in combinations(sites, 2))
+        outcomes = ((a, site_names[b], unpaired_score(aucs[a], aucs[b])) for a, b in combinations(sites, 2))
     else:
         outcomes = (
-            (a, OTHER_SITES, unpaired_delong(aucs[a], sheet_auc(sheet[sheet.site != a], positive))) for a in sites
+            (a, OTHER_SITES, unpaired_score(aucs[a], sheet_auc(sheet[sheet.site != a], positive))) for a in sites
         )
     return _adjust(
         [

@@ -1,7 +1,7 @@
 """The shape of what `evaluate` returns: dicts and lists that are valid JSON as they are."""
 
 import math
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 
 class Figure(TypedDict):
@@ -72,6 +72,7 @@ class ClassScores(Rates):
     name: str
     is_positive: bool
     auc: Figure
+    auc_delong: NotRequired[Figure]
     roc: Roc | None
     calibration: list[CalibrationBin] | None
 
@@ -111,6 +112,7 @@ class Scores(Rates, Kappas):
     weighted_recall: Figure
     weighted_f1: Figure
     auc: Figure
+    auc_delong: NotRequired[Figure]  # absent where `auc` was stored with DeLong's own interval
     macro_auc: Figure
     brier: Figure
     per_class: list[ClassScores]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -13,21 +14,60 @@ from analytics.stats.sheet import Cases, Sheet
 
 # A thinned curve stays within this distance of the full one: about a pixel of a printed figure.
 CURVE_TOLERANCE = 0.002
+# A low DeLong variance is believed by half once it rests on this many misranked cases.
+_MISRANKED_FOR_TRUST = 4
 
 
 @dataclass(frozen=True)
 class Auc:
-    """`influence` is each case's share of the error: its squares add up to the variance. `reason` explains NaNs."""
+    """`influence` is each case's share of the error: its squares add up to the variance. `reason` explains NaNs.
+
+    `sizes` are the effective numbers of positive and negative cases, for each class that is averaged.
+    """
 
     value: float
     influence: np.ndarray
     reason: str | None = None
+    sizes: tuple[tuple[float, float], ...] = ()
 
     @property
     def variance(self) -> float:
         return variance_of(self.influence)
 
+    def variance_at(self, auc: float) -> float:
+        """If the true AUC were `auc`. Few errors make DeLong's variance too small, and none make it 0."""
+        return self._scale * self._usual_variance(auc)
+
+    def _usual_variance(self, auc: float) -> float:
+        """Hanley and McNeil's, in Newcombe's symmetric form. Two classes' AUCs are one and the same."""
+        spread = (1 - auc) / (2 - auc) + auc / (1 + auc)
+        total = sum(auc * (1 - auc) * (1 + ((m + n) / 2 - 1) * spread) / (m * n) for m, n in self.sizes)
+        return total / max(len(self.sizes) * (len(self.sizes) - 1), 1)
+
+    @cached_property
+    def _scale(self) -> float:
+        if not (misranked := 2 * min(self.value, 1 - self.value) * sum(map(min, self.sizes))) > 1e-9:
+            return 1
+        ratio = self.variance / self._usual_variance(self.value)
+        return max(ratio, (ratio * misranked + _MISRANKED_FOR_TRUST) / (misranked + _MISRANKED_FOR_TRUST))
+
+    def bounds(self) -> tuple[float, float]:
+        """A score interval: every AUC that lies within 1.96 of its own standard errors of the value."""
+
+        def excess(auc: float) -> float:
+            return (auc - self.value) ** 2 - Z95**2 * self.variance_at(auc)
+
+        def bound(end: float) -> float:
+            inside = min(max(self.value, 1e-12), 1 - 1e-12)  # At 0 and 1 the value itself is a root.
+            return end if abs(end - self.value) < 1e-11 else scipy.optimize.brentq(excess, inside, end)
+
+        return bound(0), bound(1)
+
     def figure(self) -> Figure:
+        return self.delong_figure() if self.reason else figure(self.value, *self.bounds(), len(self.influence))
+
+    def delong_figure(self) -> Figure:
+        """As pROC gives it."""
         n, reach = len(self.influence), Z95 * math.sqrt(self.variance)
         if self.reason:
             return without_interval(self.value, n, self.reason) if n else undefined(0, self.reason)
@@ -36,7 +76,7 @@ class Auc:
 
 
 def on_logit_scale(auc: Figure) -> Figure:
-    """DeLong's variance with an interval that is not symmetric. His own is too narrow below an AUC near 1."""
+    """For results that were stored with DeLong's own interval only, which is too narrow below an AUC near 1."""
     value, low, high = auc["value"], auc["low"], auc["high"]
     if value is None or low is None or high is None:
         return auc
@@ -72,12 +112,14 @@ def delong(scores: np.ndarray, positive: np.ndarray, cases: Cases, name: str = "
     outranking = 1 - (np.cumsum(positives) - positives / 2) / positives.sum()
     value = float(outranked @ positives / positives.sum())
     influence = np.zeros(cases.count)
+    effective = []
     for side, placements, what in ((positive, outranked, name), (~positive, outranking, f"not {name}")):
-        n = np.count_nonzero(cases.sum(side))
+        n = np.count_nonzero(rows := cases.sum(side))
+        effective.append(float(rows.sum() ** 2 / (rows @ rows)))
         if n < 2:
             return Auc(value, influence * math.nan, f"Only one case is {what}: too few for an interval.")
         influence += cases.sum(side * (placements[level_of] - value)) / side.sum() * math.sqrt(n / (n - 1))
-    return Auc(value, influence)
+    return Auc(value, influence, sizes=((effective[0], effective[1]),))
 
 
 def class_auc(sheet: Sheet, index: int) -> Auc:
@@ -90,7 +132,8 @@ def macro_auc(aucs: Sequence[Auc]) -> Auc:
     """The mean over all classes, undefined if any of them is."""
     blocking = [auc for auc in aucs if math.isnan(auc.value)] or aucs
     reason = " ".join(dict.fromkeys(auc.reason for auc in blocking if auc.reason)) or None
-    return Auc(sum(auc.value for auc in aucs) / len(aucs), np.mean([auc.influence for auc in aucs], axis=0), reason)
+    value, influence = sum(auc.value for auc in aucs) / len(aucs), np.mean([auc.influence for auc in aucs], axis=0)
+    return Auc(value, influence, reason, tuple(sizes for auc in aucs for sizes in auc.sizes))
 
 
 def sheet_auc(sheet: Sheet, positive: str | None) -> Auc:

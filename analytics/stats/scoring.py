@@ -20,7 +20,7 @@ def score(sheet: Sheet, scheme: Scheme, resampler: Resampler, site: str | None, 
     per_class = [_class_scores(sheet, index, auc, scheme.positive) for index, auc in enumerate(aucs)]
     positive = next((scores for scores in per_class if scores["is_positive"]), None)
     accuracy = proportion(cases, right, np.ones_like(right), "")
-    macro = macro_auc(aucs).figure()
+    macro = macro_auc(aucs)
 
     by_case = margins_by_case(cases, sheet.truth, sheet.predicted, len(scheme.classes))
     observed, resampled = Margins(by_case.sum(axis=0)), Margins(resampler.bootstrap(by_case))
@@ -32,8 +32,9 @@ def score(sheet: Sheet, scheme: Scheme, resampler: Resampler, site: str | None, 
         "site": site,
         "cases": n,
         "ratings": len(sheet),
-        "auc": positive["auc"] if positive else macro,
-        "macro_auc": macro,
+        "auc": positive["auc"] if positive else macro.figure(),
+        "auc_delong": positive["auc_delong"] if positive else macro.delong_figure(),
+        "macro_auc": macro.figure(),
         "accuracy": accuracy,
         "balanced_accuracy": mean_recall(cases, sheet.truth, right, [scores["sensitivity"] for scores in per_class]),
         **_headline_rates(positive, n),
@@ -81,6 +82,7 @@ def _class_scores(sheet: Sheet, index: int, auc: Auc, positive: str | None) -> C
         "is_positive": name == positive,
         **rates(sheet.cases, name, actual, *calls(sheet, index)),
         "auc": auc.figure(),
+        "auc_delong": auc.delong_figure(),
         "roc": None if sheet.scores is None else roc_curve(sheet.scores[:, index], actual),
         "calibration": calibration_curve(sheet, index),
     }

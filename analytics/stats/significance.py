@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy
@@ -39,6 +39,22 @@ def unpaired_delong(first: Auc, second: Auc) -> Outcome:
     if variance > 0:
         df = variance**2 / sum(auc.variance**2 / (len(auc.influence) - 1) for auc in (first, second))
     return _delong("unpaired DeLong", first, second, variance, n, df)
+
+
+def unpaired_score(first: Auc, second: Auc) -> Outcome:
+    """Both variances are taken at the common AUC. In DeLong's test, a small site with no errors seems certain."""
+    method, plain = "unpaired score", unpaired_delong(first, second)
+    if first.reason or second.reason:
+        return replace(plain, method=method)
+    both, difference = (first, second), first.value - second.value
+    common = float(np.average([auc.value for auc in both], weights=[1 / auc.variance_at(0.5) for auc in both]))
+    error = math.sqrt(max(sum(auc.variance_at(common) for auc in both), 0))
+    statistic = difference / error if error else 0.0
+    (a_low, a_high), (b_low, b_high) = (np.subtract(auc.bounds(), auc.value) for auc in both)
+    low, high = difference - math.hypot(a_low, b_high), difference + math.hypot(a_high, b_low)  # MOVER
+    details = {"statistic_delong": plain.statistic, "p_delong": plain.p, **plain.details}
+    interval, p = figure(difference, low, high, plain.difference["n"]), 2 * scipy.special.ndtr(-abs(statistic))
+    return Outcome(method, first.value, second.value, interval, statistic, p, details)
 
 
 def _delong(method: str, first: Auc, second: Auc, variance: float, n: int, df: float) -> Outcome:

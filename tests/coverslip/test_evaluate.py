@@ -66,7 +66,7 @@ def test_asah_equals_r(reference, tmp_path):
     ]
     task = evaluated(written(tmp_path / "long.csv", long), "--positive", "1")["task"]
     for rater in task["raters"]:
-        auc = rater["pooled"]["auc"]
+        auc = rater["pooled"]["auc_delong"]
         assert [auc["value"], auc["low"], auc["high"]] == like(
             expected["auc"][rater["rater"]], "auc", "ci_low", "ci_high"
         )
@@ -85,7 +85,7 @@ def test_an_experiments_own_ratings_give_its_figures(cohort, tmp_path):
 def test_readable_without_a_home(tmp_path):
     (path := tmp_path / "readers.csv").write_text(READERS)
     printed = coverslip("evaluate", path, env=os.environ | {"COVERSLIP_HOME": str(tmp_path / "home")}).stdout
-    assert ["[bold]Ada", "6", *["n/a", "[1]"] * 2, "0.833"] in [line.split()[:7] for line in printed.splitlines()]
+    assert ["[bold]Ada", "6", "n/a", "[1]", "0.833"] in [line.split()[:5] for line in printed.splitlines()]
     for phrase in ("[1] The rater gave no probabilities.", "Detecting a", "Detecting b", "Holm p", "Fleiss' kappa"):
         assert phrase in printed
     assert not (tmp_path / "home").exists()

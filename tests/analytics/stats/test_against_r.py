@@ -52,12 +52,12 @@ def check_paired(rows, truth, first, second, expected):
 
 def check_auc(rows, truth, marker, expected):
     scores = pooled(run(long_ratings(rows, [marker], truth, scores=True), positive="1"))
-    assert bounds(scores["auc"]) == like(expected, "auc", "ci_low", "ci_high")
+    assert bounds(scores["auc_delong"]) == like(expected, "auc", "ci_low", "ci_high")
     assert scores["brier"]["value"] is None and scores["per_class"][1]["calibration"] is None
     values, labels = (np.array([float(row[column]) for row in rows]) for column in (marker, truth))
     variance = delong(values, labels == 1, Cases(np.arange(len(rows)))).variance
     assert (None if math.isnan(variance) else variance) == like(expected, "variance")
-    return scores["auc"]
+    return scores["auc_delong"]
 
 
 def check_mcnemar(test, expected):
@@ -80,7 +80,7 @@ def test_asah(r, table):
         check_auc(rows, "poor_outcome", marker, expected["auc"][marker])
         result = run(long_ratings(rows, [marker], "poor_outcome", "gender", scores=True), positive="1")
         (test,) = result["task"]["raters"][0]["site_comparisons"][0]["tests"]
-        found = (test["first"], test["second"], test["statistic"], test["p"], *test["details"].values())
+        found = (test["first"], test["second"], *test["details"].values())
         assert found == like(expected["delong_unpaired"][marker], "auc_1", "auc_2", "statistic", "p", "df", "p_normal")
     for name, paired in expected["delong_paired"].items():
         check_paired(rows, "poor_outcome", *name.split("_vs_"), paired)

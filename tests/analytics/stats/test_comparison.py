@@ -101,10 +101,10 @@ def test_clustered_auc_variance_equals_obuchowskis_sums():
 
 def test_the_logit_interval_keeps_delongs_variance_where_his_interval_is_clipped():
     auc = delong(np.array([1, 2, 3, 5, 4, 6, 7, 8.0]), np.arange(8) > 3, Cases(np.arange(8)))
-    assert (auc.value, auc.variance, auc.figure()["high"]) == pytest.approx((15 / 16, 1 / 128, 1))
+    assert (auc.value, auc.variance, auc.delong_figure()["high"]) == pytest.approx((15 / 16, 1 / 128, 1))
     reach = stats.norm.ppf(0.975) * np.sqrt(1 / 128) / (15 / 256)
     odds = 15 * np.exp([0, -reach, reach])
-    assert bounds(on_logit_scale(auc.figure())) == pytest.approx(tuple(odds / (1 + odds)))
+    assert bounds(on_logit_scale(auc.delong_figure())) == pytest.approx(tuple(odds / (1 + odds)))
 
 
 def test_copies_of_a_slide_add_no_certainty():

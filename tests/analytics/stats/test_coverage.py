@@ -11,7 +11,6 @@ from analytics.stats.agreement import agreement
 from analytics.stats.comparison import compare_raters
 from analytics.stats.evaluation import Scheme
 from analytics.stats.resampling import Resampler
-from analytics.stats.roc import on_logit_scale
 from analytics.stats.scoring import score
 from analytics.stats.sheet import Sheet
 
@@ -56,8 +55,7 @@ def study(rng, scheme, cases, most_slides, mixed):
 
 def figures(sheets, scheme, resampler):
     scores, agreed = score(sheets["x"], scheme, resampler, None, {}, {}), agreement(sheets, False, resampler)
-    found = {name: scores[name] for name in FIGURES.split() if scores[name]} | {"fleiss": agreed["fleiss"]}
-    return found | {f"{name} logit": on_logit_scale(found[name]) for name in ("auc", "macro_auc")}
+    return {name: scores[name] for name in FIGURES.split() if scores[name]} | {"fleiss": agreed["fleiss"]}
 
 
 def coverage(scheme, cases, most_slides, mixed):
@@ -83,7 +81,5 @@ def test_coverage(scheme, cases, most_slides, mixed, monkeypatch):
         monkeypatch.setattr(f"analytics.stats.scoring.{curve}", lambda *_: None)
     with threadpool_limits(1, "blas"):
         found = coverage(scheme, cases, most_slides, mixed)
-    if scheme == FIVE:  # DeLong's own interval, which must equal R's, is too narrow this near to 1.
-        assert 0.85 <= found.pop("auc") < found["auc logit"]
     # Three standard errors of the simulation either side; an exact test may be more cautious.
     assert all(0.915 <= share <= (1 if name.endswith("test") else 0.985) for name, share in found.items()), found
