@@ -75,20 +75,25 @@ def in_days(time: float, unit: str) -> float:
 
 def follow_up(rule: Rule, cells_of: Mapping[Key, Cells]) -> dict[Key, FollowUp]:
     meanings = {class_key(value): meaning for value, meaning in rule.meanings.items()}
-    times = [str(cells[column]) for cells in cells_of.values() for column in rule.time if column in cells]
-    mark = _decimal_mark(times, rule.unit)
-    deaths = _column_of_deaths(rule, meanings, cells_of.values())
-    return {key: _of_case(rule, meanings, cells, mark, deaths) for key, cells in cells_of.items()}
+    # Cases with the same cells are worked out once.
+    columns = rule.columns
+    own = [[str(cells[name]) if name in cells else None for cells in cells_of.values()] for name in columns]
+    rows = list(zip(*own, strict=True))
+    distinct = {row: {k: v for k, v in zip(columns, row, strict=True) if v is not None} for row in set(rows)}
+    mark = _decimal_mark([cell for column in own[: len(rule.time)] for cell in column if cell is not None], rule.unit)
+    deaths = _column_of_deaths(rule, meanings, map(distinct.__getitem__, rows)) if len(rule.time) > 1 else ""
+    found = {row: _of_case(rule, meanings, cells, mark, deaths) for row, cells in distinct.items()}
+    return dict(zip(cells_of, map(found.__getitem__, rows), strict=True))
 
 
 def _column_of_deaths(rule: Rule, meanings: Mapping[str, str], rows: Iterable[Cells]) -> str:
     """Of two time columns, the one that the dead have and the living lack. Empty if neither is like that."""
-    filled: Counter[tuple[str, str | None]] = Counter(
-        (column, meanings.get(class_key(str(cells.get(rule.status, "")))))
-        for cells in rows
-        for column in rule.time
-        if column in cells
+    by_status = Counter(
+        (name, str(cells.get(rule.status, ""))) for cells in rows for name in rule.time if name in cells
     )
+    filled: Counter[tuple[str, str | None]] = Counter()
+    for (column, status), count in by_status.items():
+        filled[column, meanings.get(class_key(status))] += count
     living = sum(filled[column, CENSORED] for column in rule.time)
     return next((name for name in rule.time if filled[name, EVENT] and filled[name, CENSORED] < living / 10), "")
 

@@ -43,6 +43,8 @@ def decimal_mark(cells: Iterable[str]) -> str:
 
 def number_in(cell: str, mark: str = ".") -> Number | None:
     """`mark` decides only what could be read both ways. A bound, such as >89, is taken as its limit."""
+    if cell.isdecimal() and len(cell) < 100:
+        return Number(float(cell))
     if not (match := _TYPED.fullmatch(cell.casefold())) or not re.search(r"\d", digits := match["digits"]):
         return None
     if not (fitting := [each for each in (mark, *_WRITTEN) if _WRITTEN[each].fullmatch(digits)]):

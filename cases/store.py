@@ -29,7 +29,12 @@ def kept_root() -> Path:
 
 
 def cached(kind: str, key: str, suffix: str) -> Path:
-    return cache_root() / kind / key[:2] / f"{key}{suffix}"
+    return Path(cached_name(kind, key, suffix))
+
+
+def cached_name(kind: str, key: str, suffix: str) -> str:
+    """Making a `Path` takes several times as long as looking for its file."""
+    return f"{settings.HOME}/cache/{kind}/{key[:2]}/{key}{suffix}"
 
 
 def disk_is_full(error: BaseException | None) -> bool:

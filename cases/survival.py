@@ -1,18 +1,17 @@
 """Tasks whose labels are made from survival time, status and a horizon."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models import QuerySet
 
 from cases import audit
 from cases.access import Visitor
+from cases.bulk import json_by
 from cases.classes import class_key, in_natural_order, usual_spellings
 from cases.errors import Refused
 from cases.follow_up import (
@@ -38,22 +37,22 @@ from cases.survival_guesses import MOST_STATUSES, likely_status, likely_unit, ti
 
 @dataclass(frozen=True, eq=False)
 class SurvivalTable:
-    """The imported cells of a cohort's cases, by case id. Shared between requests, so not to be changed."""
+    """The imported cells of a cohort's cases, by case id."""
 
     cells_of: dict[str, Cells]
 
     @classmethod
     def of(cls, cohort: Cohort, user: Visitor | None) -> "SurvivalTable":
         cases: QuerySet[Case] = Case.objects.visible_to(user) if user else Case.objects.all()
-        return _parsed(tuple(cases.filter(cohort=cohort).values_list("name", Cast("columns", TextField()))))
+        return cls(json_by(cases.filter(cohort=cohort), "name", "columns"))
 
     @cached_property
     def values(self) -> dict[str, Counter[str]]:
-        values: dict[str, Counter[str]] = defaultdict(Counter)
+        columns = defaultdict(list)
         for cells in self.cells_of.values():
             for column, cell in cells.items():
-                values[column][str(cell)] += 1
-        return dict(values)
+                columns[column].append(cell)
+        return {column: Counter(map(str, cells)) for column, cells in columns.items()}
 
     def statuses(self, column: str) -> dict[str, int]:
         """Each value in its usual spelling, with its number of cases."""
@@ -86,7 +85,7 @@ class SurvivalTable:
         return Rule(time, unit, status, self._meanings(status, meanings or {}), horizon, horizon_unit)
 
     def preview(self, rule: Rule) -> "Preview":
-        return _preview(self, json.dumps(asdict(rule)))
+        return Preview(rule, self, follow_up(rule, self.cells_of))
 
     def _status(self, status: str | None, time: list[str]) -> str:
         if status is None and (likely := likely_status(self.values)):
@@ -115,18 +114,6 @@ class SurvivalTable:
         if EVENT not in meanings.values():
             raise Refused(f"At least one value of {status} must mean the event.", "meanings")
         return meanings
-
-
-@lru_cache(maxsize=2)
-def _parsed(rows: tuple[tuple[str, str], ...]) -> SurvivalTable:
-    """Fetching the cells as text takes a small part of the time that it takes to understand them."""
-    return SurvivalTable({name: json.loads(cells) for name, cells in rows})
-
-
-@lru_cache(maxsize=2)
-def _preview(table: SurvivalTable, rule_as_json: str) -> "Preview":
-    rule = Rule(**json.loads(rule_as_json))
-    return Preview(rule, table, follow_up(rule, table.cells_of))
 
 
 def _unit(typed: str, field: str) -> str:
@@ -193,7 +180,7 @@ def rule_of(task: Task) -> Rule:
 
 def follow_up_of(task: Task) -> dict[int, FollowUp]:
     """By the case's pk, from today's table."""
-    return follow_up(rule_of(task), dict(task.cohort.cases.values_list("pk", "columns")))
+    return follow_up(rule_of(task), json_by(task.cohort.cases.all(), "pk", "columns"))
 
 
 def default_name(rule: Rule) -> str:

@@ -1,11 +1,6 @@
 """What preprocessing leaves in the cache, and how to read it."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -13,24 +8,19 @@ import SimpleITK as sitk
 from cases import store
 from mri.imaging import grids
 from mri.models import Scan
+from mri.visit_files import VisitFiles
 
-VERSION = 1  # Raise it when a change to mri.imaging alters the result.
 SIZE = 128
 
 
-def visit_key(scans: Mapping[str, Scan]) -> str:
-    return store.fingerprint(VERSION, sitk.Version.VersionString(), {kind: scan.digest for kind, scan in scans.items()})
-
-
 @dataclass(frozen=True)
-class Prepared:
+class Prepared(VisitFiles):
     """One visit, in the physical space of its reference sequence. It holds no voxels, so keeping many is cheap.
 
     The model's cube is the box around the brain, divided into `size` voxels each way. Whatever the files' own order,
     arrays run [inferior to superior, anterior to posterior, right to left], which is SimpleITK's order for LPS.
     """
 
-    visit_key: str
     size: int = SIZE
 
     @property
@@ -59,21 +49,6 @@ class Prepared:
     def to_image(self, array: np.ndarray) -> sitk.Image:
         """Places an array of any shape that covers the model's cube, such as a Grad-CAM, in the scan's space."""
         return grids.image_like(array, grids.divided(self.image(Scan.Kind.BRAIN_MASK), array.shape[::-1]))
-
-    def has(self, kind: str) -> bool:
-        return self.path(kind).exists()
-
-    def path(self, kind: str, suffix: str = ".mha") -> Path:
-        return store.cached("scans", self.visit_key, f"-{kind}{suffix}")
-
-    @property
-    def facts_path(self) -> Path:
-        return self.path("facts", ".json")
-
-    @cached_property
-    def facts(self) -> dict[str, Any]:
-        """`reference`, `mask_source`, `brain_only` and `brain_ml`."""
-        return json.loads(self.facts_path.read_text())
 
     def _on_cube(self, kind: str) -> np.ndarray:
         mask = self.image(kind)

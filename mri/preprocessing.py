@@ -13,7 +13,8 @@ from mri.imaging.errors import ScanError
 from mri.imaging.reading import read_volume, volume_digest
 from mri.imaging.visit import Visit
 from mri.models import Scan
-from mri.prepared import SIZE, Prepared, visit_key
+from mri.prepared import SIZE, Prepared
+from mri.visit_files import visit_key
 
 __all__ = ["Prepared", "ScanError", "prepared"]
 
@@ -33,7 +34,7 @@ def prepared(
     if absent := [kind for kind in wanted if kind not in scans]:
         raise ScanError(f"There is no {' or '.join(absent)} scan.")
     missing = [kind for kind in wanted if not result.has(kind)]
-    if not missing and has_frame(result, scans):
+    if not missing and result.has_frame(scans):
         return result
     if run is None:
         _make(result, scans, missing)
@@ -45,11 +46,6 @@ def prepared(
     return result
 
 
-def has_frame(result: Prepared, scans: Mapping[str, Scan]) -> bool:
-    masks = {Scan.Kind.BRAIN_MASK.value} | (set(Scan.MASKS) & set(scans))
-    return result.facts_path.exists() and all(result.has(kind) for kind in masks)
-
-
 def read_unchanged(scan: Scan) -> sitk.Image:
     image = read_volume(scan.path)
     if volume_digest(image) != scan.digest:
@@ -59,7 +55,7 @@ def read_unchanged(scan: Scan) -> sitk.Image:
 
 def _make(result: Prepared, scans: Mapping[str, Scan], missing: list[str]) -> None:
     visit = Visit(scans, lambda kind: read_unchanged(scans[kind]))
-    if not has_frame(result, scans):
+    if not result.has_frame(scans):
         _make_frame(result, visit)
     brain = result.image(Scan.Kind.BRAIN_MASK)
     visit.image(visit.reference)  # before the threads, which all need it

@@ -14,7 +14,7 @@ from cases.models import Case, Cohort
 from jobs.models import Job
 from jobs.operations import enqueue
 from jobs.running import Run
-from mri.visits import CaseVisit, visits_of
+from mri.visits import CaseVisit, visits_of, visits_to_tally
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def preprocess_visit(case: Case, visit: CaseVisit, user: Visitor) -> None:
 
 def preprocess_cohort(cohort: Cohort, user: Visitor) -> Job:
     """The job that is already under way, if there is one."""
-    if not visits_of(cohort.scans.all()):
+    if not visits_to_tally(cohort.scans.all()):
         raise Refused("The cohort has no ready T1, T1Gd, T2 or FLAIR scan to preprocess.")
     with transaction.atomic():
         if job := Job.objects.filter(cohort=cohort, kind=WHOLE_COHORT, state__in=Job.ACTIVE).first():

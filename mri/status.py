@@ -1,5 +1,6 @@
 """What a cohort's scans amount to, and what they lack."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -45,7 +46,7 @@ def incomplete_cases(scans: QuerySet[Scan], expected: Collection[str]) -> QueryS
     return Case.objects.filter(pk__in=scans.values("case")).exclude(pk__in=complete.values("case"))
 
 
-def what_is_missing(own: Iterable[Scan], expected: Collection[str]) -> str:
+def what_is_missing(own: Iterable[Any], expected: Collection[str]) -> str:
     """A sentence about one case's baseline, or nothing."""
     baseline = [scan for scan in own if scan.timepoint == BASELINE]
     if not baseline:
@@ -58,18 +59,18 @@ def what_is_missing(own: Iterable[Scan], expected: Collection[str]) -> str:
 def scan_status(cohort: Cohort) -> dict[str, Any]:
     """For `coverslip status`."""
     scans = cohort.scans.all()
-    rows = with_twins(scans, scans).select_related("case__site").defer("case__columns").order_by("case__name", "name")
+    rows = with_twins(scans, scans).order_by("case__name", "name")
     expected = sequences_in(scans)
-    gaps = (
-        (case, what_is_missing(case.scans.all(), expected))
-        for case in incomplete_cases(scans, expected).prefetch_related("scans")
-    )
+    incomplete = defaultdict(list)
+    lacking = Scan.objects.filter(case__in=incomplete_cases(scans, expected)).order_by("case__name")
+    for scan in lacking.values_list("case__name", "timepoint", "kind", "state", named=True):
+        incomplete[scan.case__name].append(scan)
+    gaps = {case: what_is_missing(own, expected) for case, own in incomplete.items()}
     return {
         "scan_states": state_counts(scans),
         "scans": [
-            {"scan_id": scan.name, "case_id": scan.case.name, "site": scan.case.site.name}
-            | {name: getattr(scan, name) for name in _FIELDS}
-            for scan in rows
+            dict(zip(("scan_id", "case_id", "site", *_FIELDS), row, strict=True))
+            for row in rows.values_list("name", "case__name", "case__site__name", *_FIELDS)
         ],
-        "missing_sequences": {case.name: gap for case, gap in gaps if gap},
+        "missing_sequences": {case: gap for case, gap in gaps.items() if gap},
     }

@@ -2,14 +2,16 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from django.db.models import QuerySet, TextChoices
 
 from mri.models import Scan, visit_name
+from mri.visit_files import VisitFiles, visit_key
 
 if TYPE_CHECKING:
     from mri.prepared import Prepared
@@ -36,27 +38,30 @@ class CaseVisit:
         return [kind for kind in Scan.SEQUENCES if kind in self.scans]
 
     @cached_property
-    def prepared(self) -> "Prepared":
-        from mri.prepared import Prepared, visit_key
+    def files(self) -> VisitFiles:
+        return VisitFiles(visit_key(self.scans))
 
-        return Prepared(visit_key(self.scans))
+    @cached_property
+    def prepared(self) -> "Prepared":
+        from mri.prepared import Prepared  # SimpleITK is slow to import
+
+        return Prepared(self.files.visit_key)
 
     @property
     def has_frame(self) -> bool:
-        from mri.preprocessing import has_frame
-
-        return has_frame(self.prepared, self.scans)
+        return self.files.has_frame(self.scans)
 
     @property
     def failures_path(self) -> Path:
         """Keyed as the results are, so that replacing a scan forgets what went wrong with the old one."""
-        return self.prepared.path("failures", ".json")
+        return self.files.path("failures", ".json")
 
     def unready(self) -> dict[str, str]:
         """The sequences that the cache lacks, each with the cause if preprocessing has failed on it."""
         framed = self.has_frame
-        missing = [kind for kind in self.sequences if not (framed and self.prepared.has(kind))]
-        failures = json.loads(self.failures_path.read_text()) if missing and self.failures_path.exists() else {}
+        missing = [kind for kind in self.sequences if not (framed and self.files.has(kind))]
+        failed = missing and self.files.has("failures", ".json")
+        failures = json.loads(self.failures_path.read_text()) if failed else {}
         return {kind: failures.get(kind, "") for kind in missing}
 
     @cached_property
@@ -70,8 +75,18 @@ class CaseVisit:
 
 def visits_of(scans: QuerySet[Scan]) -> list[CaseVisit]:
     """Those with a ready sequence, in one query."""
+    return _grouped(scans.filter(state=Scan.State.READY).order_by("pk"))
+
+
+def visits_to_tally(scans: QuerySet[Scan]) -> list[CaseVisit]:
+    """The same, several times faster. Their scans hold only what `outcome` needs."""
+    ready = scans.filter(state=Scan.State.READY).order_by("pk")
+    return _grouped(ready.values_list("case_id", "timepoint", "kind", "digest", named=True))
+
+
+def _grouped(scans: Iterable[Any]) -> list[CaseVisit]:
     found: dict[tuple[int, int], dict[str, Scan]] = defaultdict(dict)
-    for scan in scans.filter(state=Scan.State.READY).order_by("pk"):
+    for scan in scans:
         found[scan.case_id, scan.timepoint].setdefault(scan.kind, scan)
     visits = (CaseVisit(*place, own) for place, own in sorted(found.items()))
     return [visit for visit in visits if visit.sequences]

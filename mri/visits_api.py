@@ -19,7 +19,7 @@ from jobs.api import JobSerializer
 from jobs.models import Job
 from mri import preprocessing_job, sending
 from mri.models import Scan
-from mri.visits import Progress, visits_of
+from mri.visits import Progress, visits_to_tally
 
 
 @extend_schema(operation_id="cases_visits_retrieve", methods=["GET"], responses=dict)
@@ -32,7 +32,7 @@ def visit_detail(request: Request, pk: int, timepoint: int) -> Response:
         preprocessing_job.preprocess_visit(case, visit, request.user)
     audit.viewed_row(request.user, case)
     job = preprocessing_job.jobs_of_visit(case, timepoint).first()  # before the cache, which it fills and then ends
-    unready, facts = visit.unready(), visit.prepared.facts if visit.has_frame else None
+    unready, facts = visit.unready(), visit.files.facts if visit.has_frame else None
     is_admin, brain_only = sending.may_see_faces(request.user, case), bool(facts and facts["brain_only"])
 
     def url_of(kind: str) -> str:
@@ -46,7 +46,7 @@ def visit_detail(request: Request, pk: int, timepoint: int) -> Response:
             "reason": unready.get(kind, "" if brain_only else sending.MAY_SHOW_A_FACE),
         }
 
-    masks = [kind for kind in Scan.MASKS if facts and (brain_only or is_admin) and visit.prepared.has(kind)]
+    masks = [kind for kind in Scan.MASKS if facts and (brain_only or is_admin) and visit.files.has(kind)]
     progress = JobSerializer(job).data if job and unready and job.state != Job.State.DONE else None
     return Response(
         {
@@ -90,7 +90,7 @@ def cohort_preprocessing(request: Request, pk: int) -> Response:
     cohort = get_object_or_404(Cohort.objects.visible_to(request.user, role), pk=pk)
     if request.method == "POST":
         return Response({"job": preprocessing_job.preprocess_cohort(cohort, request.user).pk}, status.HTTP_202_ACCEPTED)
-    visits = visits_of(Scan.objects.visible_to(request.user).filter(cohort=cohort))
+    visits = visits_to_tally(Scan.objects.visible_to(request.user).filter(cohort=cohort))
     counts = {state: sum(visit.outcome[0] == state for visit in visits) for state in Progress.values}
     failures = [
         {"case": visit.case_id, "timepoint": visit.timepoint, "reason": visit.outcome[1]}

@@ -13,6 +13,7 @@ from analytics.stats.evaluation import evaluate
 from analytics.stats.ratings import Rating
 from analytics.stats.scheme import Scheme
 from analytics.targets import Target
+from cases.bulk import json_by
 from cases.classes import class_key, words_in
 from cases.models import Task
 from cases.numbers import decimal_mark, number_in
@@ -52,7 +53,7 @@ def against_age(
 
 def age_column(task: Task) -> str:
     """Empty if the cohort has none."""
-    cells_of = dict(task.cohort.cases.filter(labels__task=task).values_list("name", "columns"))
+    cells_of = json_by(task.cohort.cases.filter(labels__task=task), "name", "columns")
     return _ages(cells_of, set(map(class_key, task.source_columns)))[0]
 
 

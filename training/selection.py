@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from analytics.targets import Target
+from cases.bulk import maker
 from cases.models import Cohort, Task
 from slides.imaging.grid import too_coarse
 from slides.models import HE, Slide
@@ -59,12 +60,11 @@ def enrol(cohort: Cohort, task: Task, target: Target, inclusion: Inclusion, mpp:
             return f"A copy of slide {first}."
         return ""
 
+    make = maker(Enrolment, "case", "case_name", "site", "slide", "slide_name", "digest")
     for case_id, case_name, site in cohort.cases.values_list("pk", "name", "site__name"):
         first_with: dict[str, str] = {}
         for slide in slides_of[case_id] or [None]:
-            row = Enrolment(case_id=case_id, case_name=case_name, site=site)
-            if slide:
-                row.slide_id, row.slide_name, row.digest = slide.pk, slide.name, slide.digest
+            row = make(case_id, case_name, site, *((slide.pk, slide.name, slide.digest) if slide else (None, "", "")))
             row.label = labels.get(label_key(task, row), "")
             row.left_out = _against_case(row, task, target, inclusion) or against_slide(slide, first_with)
             yield row
@@ -72,9 +72,9 @@ def enrol(cohort: Cohort, task: Task, target: Target, inclusion: Inclusion, mpp:
 
 def enrol_cases(task: Task, target: Target, inclusion: Inclusion) -> Iterator[Enrolment]:
     """An unsaved row for every case, for methods that read no slides."""
-    labels = labels_of(task)
+    labels, make = labels_of(task), maker(Enrolment, "case", "case_name", "site", "label")
     for case_id, case_name, site in task.cohort.cases.values_list("pk", "name", "site__name"):
-        row = Enrolment(case_id=case_id, case_name=case_name, site=site, label=labels.get((case_id, ""), ""))
+        row = make(case_id, case_name, site, labels.get((case_id, ""), ""))
         row.left_out = _against_case(row, task, target, inclusion)
         yield row
 

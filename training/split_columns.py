@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from cases.bulk import json_by
 from cases.errors import Refused
 from cases.lookup import named
 from cases.models import Cohort
@@ -13,7 +14,7 @@ from training.models import Enrolment
 def columns_of(cohort: Cohort) -> dict[str, dict[str, str]]:
     """Each column's values, by case name."""
     columns: dict[str, dict[str, str]] = {}
-    for name, cells in cohort.cases.values_list("name", "columns"):
+    for name, cells in json_by(cohort.cases.all(), "name", "columns").items():
         for column, value in cells.items():
             columns.setdefault(column, {})[name] = str(value)
     return columns

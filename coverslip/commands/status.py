@@ -18,7 +18,7 @@ def command(cohort_name: str, as_json: bool) -> None:
 
     status = cohort_status(cohort := cohort_named(cohort_name))
     if as_json:
-        click.echo(json.dumps(status | scan_status(cohort), indent=1))
+        click.echo(json.dumps(status | scan_status(cohort)))
         return
     lines = [f"{status['cohort']}: {status['cases']:,} cases, {len(status['slides']):,} slides"]
     lines += [f"{title}: {_counted(status[title.lower()])}" for title in ("Sites", "States")]

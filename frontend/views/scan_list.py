@@ -18,7 +18,7 @@ from mri import status
 from mri.corrections import correct, delete_scan, discard_stopped_uploads
 from mri.models import MAX_TIMEPOINT, Scan, visit_name
 from mri.preprocessing_job import WHOLE_COHORT, preprocess_cohort
-from mri.visits import CaseVisit, Progress, visits_of
+from mri.visits import CaseVisit, Progress, visits_of, visits_to_tally
 
 CASES_PER_PAGE = 20
 # The tally of preprocessing looks for every visit's files, so the page of a larger cohort asks for it afterwards.
@@ -40,7 +40,7 @@ def scan_list(request: HttpRequest, pk: int) -> HttpResponse:
     wanted = searched(request, scans.filter(state=state) if state in Scan.State.values else scans, "name", "case__name")
     cases = (incomplete if state == INCOMPLETE else Case.objects.all()).filter(pk__in=wanted.values("case"))
     tallied = state == FAILED or "tally" in request.GET or sum(states.values()) <= MOST_SCANS_TALLIED_AT_ONCE
-    visits = visits_of(scans) if tallied else []
+    visits = visits_to_tally(scans) if tallied else []
     failed = [visit.case_id for visit in visits if visit.outcome[0] == Progress.FAILED]
     cases = cases.filter(pk__in=failed) if state == FAILED else cases
     faulty = Exists(Scan.objects.filter(case=OuterRef("pk")).exclude(state=Scan.State.READY))

@@ -85,7 +85,10 @@ class GridPlan:
 
     @cached_property
     def distinct(self) -> list[Plan]:
-        return list({each.key: each for column in self.columns for each in column.plans.values()}.values())
+        """A key reads every case, so it is asked only of plans whose settings are alike."""
+        plans = [((each.method.name, repr(each.settings)), each) for c in self.columns for each in c.plans.values()]
+        alike = Counter(recipe for recipe, _ in plans)
+        return list({each.key if alike[recipe] > 1 else recipe: each for recipe, each in plans}.values())
 
     @property
     def models(self) -> int:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import compress
 
 import numpy as np
 
@@ -56,6 +56,7 @@ class Pool:
             groups[case.group, "" if case.group else case.case_id].append(case)
         self.groups = [tuple(group) for group in groups.values()]
         self.free = [group for group in self.groups if not any(case.case_id in always_train for case in group)]
+        self._free_ids = [{case.case_id for case in group} for group in self.free]
         self.fixed = self.cases.keys() - ids(self.free)
 
     def sites_of(self, case_ids: Iterable[str]) -> list[str]:
@@ -69,24 +70,30 @@ class Pool:
         return ids(group for group in self.groups if any(case.site in sites for case in group))
 
     def lacking(self, case_ids: Iterable[str]) -> set[str]:
-        return self.classes - {label for case_id in case_ids for label in self.cases[case_id].labels}
+        missing = set(self.classes)
+        for case_id in case_ids:
+            missing.difference_update(self.cases[case_id].labels)
+            if not missing:
+                break
+        return missing
 
     def random(self, *keys: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, *keys])
 
     def draw(self, among: Collection[str], share: float, rng: np.random.Generator, keep: int = 2) -> set[str]:
         """A share of each class, spread over its sites, leaving `keep` of each. Looks at no other case's label."""
-        left = Counter(self.cases[case_id].label for case_id in among)
-        candidates = _by_class([group for group in self.free if all(case.case_id in among for case in group)], rng)
+        left, allowed = Counter([self.cases[case_id].label for case_id in among]), set(among)
+        candidates = _by_class(list(compress(self.free, map(allowed.issuperset, self._free_ids))), rng)
         chosen: list[Group] = []
         for label, groups in candidates.items():
             wanted = min(len(groups), max(1, round(left[label] * share)))
-            for position in (np.arange(wanted) + rng.random()) * len(groups) / wanted:
+            for position in ((np.arange(wanted) + rng.random()) * len(groups) / wanted).tolist():
                 group = groups[int(position)]
-                taken = Counter(case.label for case in group)
+                taken = [case.label for case in group]
                 # A rare class's last cases are worth more in training.
-                if all(left[name] - count >= keep for name, count in taken.items()):
-                    left -= taken
+                if all(left[name] - taken.count(name) >= keep for name in set(taken)):
+                    for name in taken:
+                        left[name] -= 1
                     chosen.append(group)
         return ids(chosen)
 
@@ -95,32 +102,41 @@ class Pool:
 
         Where it can be avoided, no fold gets every case of a class, since it would have none left to train on.
         """
-        tests: list[set[str]] = [set() for _ in range(self.settings.folds)]
-        counts: Counter[tuple[Any, ...]] = Counter()
-        totals = Counter(name for group in groups for case in group for name in case.labels)
-        held: list[Counter[str]] = [Counter() for _ in tests]
+        folds = range(self.settings.folds)
+        tests: list[set[str]] = [set() for _ in folds]
+        # Each fold's cases: by class, by class and site, and by any class that they have a slide of.
+        of_class, at_site, held = (defaultdict[object, list[int]](lambda: [0] * len(folds)) for _ in range(3))
+        undealt = Counter([name for group in groups for case in group for name in case.labels])
+        totals = dict(undealt)
         strata = _by_class(groups, self.random(repeat))
         queue = [(label, group) for label in strata for group in sorted(strata[label], key=len, reverse=True)]
         # Cases with several classes are the hardest to place, so they go first.
-        for label, group in sorted(queue, key=lambda each: -max(len(case.labels) for case in each[1])):
-            site, own = group[0].site, Counter(name for case in group for name in case.labels)
-            whole = [sum(each[name] + count == totals[name] for name, count in own.items()) for each in held]
-            loads = [(whole[i], counts[i, label], counts[i, label, site], len(test)) for i, test in enumerate(tests)]
-            index = loads.index(min(loads))
-            held[index] += own
+        for label, group in sorted(queue, key=lambda each: -max([len(case.other_labels) for case in each[1]])):
+            own, whole = [name for case in group for name in case.labels], [0] * len(folds)
+            for name in own:
+                undealt[name] -= 1
+                if not undealt[name]:
+                    elsewhere = totals[name] - own.count(name)
+                    whole = [n + (has == elsewhere) for n, has in zip(whole, held[name], strict=True)]
+            loads = zip(whole, of_class[label], at_site[label, group[0].site], map(len, tests), folds, strict=True)
+            *_, index = min(loads)
+            for name in own:
+                held[name][index] += 1
             for case in group:
                 tests[index].add(case.case_id)
-                counts.update([(index, case.label), (index, case.label, case.site)])
+                of_class[case.label][index] += 1
+                at_site[case.label, case.site][index] += 1
         return tests
 
 
 def _by_class(groups: Sequence[Group], rng: np.random.Generator) -> dict[str, list[Group]]:
     """Groups under their rarest label, rarest class first; within a class by site, then at random."""
-    sizes = Counter(case.label for group in groups for case in group)
+    sizes = Counter([case.label for group in groups for case in group])
     strata: dict[str, list[Group]] = {label: [] for label in sorted(sizes, key=lambda label: (sizes[label], label))}
-    for group in sorted((groups[i] for i in rng.permutation(len(groups))), key=lambda group: group[0].site):
-        labels = {case.label for case in group}
-        strata[next(label for label in strata if label in labels)].append(group)
+    rank = {label: place for place, label in enumerate(strata)}
+    for group in sorted([groups[i] for i in rng.permutation(len(groups)).tolist()], key=lambda group: group[0].site):
+        rarest = group[0].label if len(group) == 1 else min((case.label for case in group), key=rank.__getitem__)
+        strata[rarest].append(group)
     return {label: members for label, members in strata.items() if members}
 
 

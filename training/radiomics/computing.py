@@ -12,6 +12,7 @@ from cases.errors import Refused
 from jobs.running import Run
 from mri.imaging.errors import ScanError
 from mri.models import Scan
+from mri.visit_files import visit_key
 
 TUMOUR = Scan.Kind.TUMOUR_MASK.value
 BINS = 32
@@ -30,8 +31,6 @@ def _recipe() -> tuple[object, ...]:
 
 
 def cache_key(scans: Mapping[str, Scan], sequence: str) -> str:
-    from mri.prepared import visit_key  # SimpleITK is slow to import
-
     return store.fingerprint(_recipe(), visit_key(scans), sequence)
 
 

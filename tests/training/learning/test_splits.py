@@ -1,5 +1,7 @@
 import random
+import zlib
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -123,3 +125,17 @@ def test_a_class_that_shares_its_cases_with_others_is_spread_over_the_folds(seed
     cases = [CaseInfo(name, first, other_labels=tuple(others)) for name, (first, *others) in labels.items()]
     folds = make_folds([*cases, CaseInfo("d", "normal")], CommonSettings(folds=2, seed=seed))
     assert [fold.test for fold in folds if "b" in fold.test] == [("b", "d")]
+
+
+def test_a_seed_gives_the_splits_that_it_always_has():
+    rng, found = random.Random(0), []
+    for seed, design in enumerate(["k-fold", "k-fold", "per-site-k-fold", "fine-tune", "fixed-split"] * 8):
+        cases = [
+            replace(
+                case, group=rng.choice(["", "", f"g{rng.randrange(9)}"]), other_labels=("d",) * (rng.random() < 0.1)
+            )
+            for case in cohort(a=30, b=12, c=rng.randint(2, 9))
+        ]
+        with suppress(SplitError):
+            found += make_folds(cases, CommonSettings(design=design, folds=3, repeats=2, seed=seed), {"000", "031"})
+    assert (len(found), zlib.crc32(repr(found).encode())) == (190, 4281678439)
