@@ -6,10 +6,8 @@ from typing import Any
 from analytics import tables
 from analytics.exhibits import COUNT, FIGURE, RATE, TEXT, Shown, Table
 from analytics.lens import Lens
-from analytics.stats.ratings import Rating
+from analytics.stats.answers import Pair
 from analytics.stats.results import Scores
-
-Pair = tuple[Rating, Rating]
 
 # Which of two raters' answers to list: a title, and a test of (truth, first's answer, second's answer).
 OUTCOMES: dict[str, tuple[str, Callable[[str | None, str, str], bool]]] = {
@@ -63,20 +61,18 @@ def statistics(lens: Lens) -> list[Table]:
 
 
 def having(outcome: str, pairs: Sequence[Pair]) -> list[Pair]:
-    return [(a, b) for a, b in pairs if OUTCOMES[outcome][1](a.truth, a.predicted, b.predicted)]
+    _, holds = OUTCOMES[outcome]
+    return [pair for pair in pairs if holds(pair.truth, pair.first, pair.second)]
 
 
 def answers(lens: Lens, names: tuple[str, str], outcome: str, pairs: Sequence[Pair], link: tables.Link) -> Table:
-    def answer(rating: Rating) -> Shown:
-        state = "" if rating.truth is None else "good" if rating.predicted == rating.truth else "bad"
-        return Shown(rating.predicted, state=state)
+    def judged(pair: Pair) -> list[Shown]:
+        states = ("", "") if pair.truth is None else ("bad", "good")
+        return [Shown(answer, state=states[answer == pair.truth]) for answer in (pair.first, pair.second)]
 
-    per_slide, has_truth = any(a.slide_id or b.slide_id for a, b in pairs), lens.evaluation["has_truth"]
+    per_slide, has_truth = any(pair.slide_id for pair in pairs), lens.evaluation["has_truth"]
     columns = [*tables.case_columns(per_slide), *[("Truth", TEXT)] * has_truth, *((name, TEXT) for name in names)]
-    rows = [
-        [*tables.case_cells(a if a.slide_id else b, link, per_slide), *[a.truth] * has_truth, answer(a), answer(b)]
-        for a, b in pairs
-    ]
+    rows = [[*tables.case_cells(pair, link, per_slide), *[pair.truth] * has_truth, *judged(pair)] for pair in pairs]
     return Table("cases", OUTCOMES[outcome][0], f"{lens.place}. Of the cases that both rated.", columns, rows)
 
 

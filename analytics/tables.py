@@ -5,6 +5,7 @@ from typing import Any
 
 from analytics.exhibits import COUNT, FIGURE, NUMBER, P_VALUE, RATE, SPREAD, TEXT, Column, Shown, Table, decimal
 from analytics.lens import POOLED, Lens, places
+from analytics.stats.answers import Pair
 from analytics.stats.ratings import Rating
 from analytics.stats.results import Comparison, Difference, Figure, RaterResult, Scores
 from analytics.stats.roc import on_logit_scale
@@ -210,7 +211,7 @@ def case_columns(per_slide: bool) -> list[Column]:
     return [("Case", TEXT), *[("Slide", TEXT)] * per_slide, ("Site", TEXT)]
 
 
-def case_cells(rating: Rating, link: Link, per_slide: bool) -> list[Any]:
+def case_cells(rating: Rating | Pair, link: Link, per_slide: bool) -> list[Any]:
     return [
         Shown(rating.case_id, url=link(rating.case_id, rating.slide_id)),
         *[rating.slide_id] * per_slide,

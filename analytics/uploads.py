@@ -1,12 +1,12 @@
 """Keeps and evaluates the ratings that users upload."""
 
-from functools import lru_cache
+from hashlib import sha256
 from typing import Any
 
 from django.core.files.uploadedfile import UploadedFile
 from django.db.models import QuerySet
 
-from analytics.evaluating import PATIENCE_SECONDS, Panel
+from analytics.evaluating import PATIENCE_SECONDS, DeferredPanel, Panel
 from analytics.models import RatingsFile
 from analytics.ratings_files import read_ratings
 from cases import audit
@@ -27,19 +27,19 @@ def keep(user: Any, file: UploadedFile, positive: str, order: str) -> RatingsFil
     """Nothing is kept of a file that is refused at once."""
     name, content = file.name or "ratings", content_of(file)
     panel = Panel(*read_ratings(content, name, positive, order))
-    panel.ready(PATIENCE_SECONDS)
+    DeferredPanel(_key(content, name, positive, order), panel.gather).ready(PATIENCE_SECONDS)
     sizes = {"cases": len({r.case_id for r in panel.ratings}), "raters": len({r.rater for r in panel.ratings})}
     audit.record(user, "uploaded", f"ratings {name}", None)
     return RatingsFile.objects.create(owner=user, name=name, content=content, positive=positive, order=order, **sizes)
 
 
-def panel_of(upload: RatingsFile) -> Panel:
-    return _panel(upload, upload.created_at)
+def panel_of(upload: RatingsFile) -> DeferredPanel:
+    given = bytes(upload.content), upload.name, upload.positive, upload.order
+    return DeferredPanel(_key(*given), lambda: Panel(*read_ratings(*given)))
 
 
-@lru_cache(maxsize=2)
-def _panel(upload: RatingsFile, stamp: object) -> Panel:
-    return Panel(*read_ratings(bytes(upload.content), upload.name, upload.positive, upload.order))
+def _key(content: bytes, *choices: str) -> list[str]:
+    return [sha256(content).hexdigest(), *choices]
 
 
 def delete(user: Visitor, upload: RatingsFile) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from cases.models import Case, Label, Site, Task
 from jobs.models import Job
 from slides.models import Slide
-from training import results
+from training.concluding import conclude
 from training.launching import launch
 from training.models import TAKING_PART, Prediction
 from training.planning import Proposal, plan
@@ -62,7 +62,7 @@ def simulated_experiment(task, skill=2.0, name="", grouping="", inclusion=None, 
         fold.save()
     experiment.enrolments.filter(TAKING_PART).update(patches=100, mpp=planned.settings.mpp)
     experiment.versions = {"coverslip": "simulated", "device": "cpu"}
-    experiment.headline = results.write_metrics(experiment)
+    conclude(experiment)
     experiment.save()
     Job.objects.filter(pk=experiment.job_id).update(state=Job.State.DONE)
     experiment.refresh_from_db()

@@ -20,6 +20,8 @@ from jobs.models import Job
 from mri.models import Scan
 from tests.experiments import simulated_experiment
 from training import results
+from training.grids.results import Standing
+from training.published.external import Outcome
 from training.published.models import CohortRun, Consultation, PublishedModel, SeenSlide
 
 SLIDES_PER_CASE = 779 / 660
@@ -73,6 +75,7 @@ def populate(cohort, user, cases, mark="", sites=3, folds=5):
         "experiment": experiment,
         "rival": rival,
         "prognosis": prognosis,
+        "weaker": weaker,
         "grid": _grid(rival, experiment),
         "table_one": _grid(weaker, prognosis, against_best=True),
         "study": study,
@@ -87,6 +90,7 @@ def _grid(*experiments, **options):
     grid = experiments[0].cohort.grids.create(name="Grid", **options)
     for each in experiments:
         grid.cells.create(experiment=each, row=each.name, encoder="ResNet")
+    Standing.of(grid).exhibits()  # as its last experiment's job does
     return grid
 
 
@@ -129,4 +133,5 @@ def _run(model, task, experiment):
         for r, answer, asked in zip(ratings, answers, consultations, strict=True)
     ]
     run.save()
+    Outcome(run).prepare()
     return run

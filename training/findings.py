@@ -2,19 +2,17 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import lru_cache
 from typing import Any
-
-from django.db.models import Count
 
 from analytics import charts, tables
 from analytics.exhibits import COUNT, TEXT, Chart, Table
 from analytics.lens import POOLED, Lens
 from analytics.stats.evaluation import scored_ratings
-from analytics.stats.ratings import Rating
+from analytics.stats.ratings import COLUMNS
 from analytics.stats.scheme import natural_order
 from analytics.tables import Link
 from analytics.targets import Target
+from cases import derived
 from training import results
 from training.models import TAKING_PART, Experiment, Fold
 from training.selection import SLIDE_FILTERS
@@ -26,25 +24,20 @@ def stamp(experiment: Experiment) -> tuple[str, int, int]:
     return experiment.key.hex, status.st_mtime_ns, status.st_size
 
 
-@lru_cache(maxsize=4)
-def _metrics(experiment: Experiment, stamp: object) -> Any:
-    return results.metrics_of(experiment)
-
-
 def metrics(experiment: Experiment) -> Any:
     """Shared between requests, so not to be changed."""
-    return _metrics(experiment, stamp(experiment))
+    return derived.read(experiment.metrics_path)
 
 
-@lru_cache(maxsize=4)
-def _scored(experiment: Experiment, stamp: object, grouping: str | None) -> list[Rating]:
-    ratings = scored_ratings(results.ratings_of(experiment), results.scheme_of(experiment), grouping)
-    return sorted(ratings, key=lambda r: (r.probabilities or {}).get(r.truth or "", 0))
+def scored(experiment: Experiment, grouping: str | None) -> list[dict[str, Any]]:
+    """The fields of the ratings behind the confusion matrices, with the least probability for the truth first."""
 
+    def rows() -> list[dict[str, Any]]:
+        ratings = scored_ratings(results.ratings_of(experiment), results.scheme_of(experiment), grouping)
+        ratings.sort(key=lambda r: (r.probabilities or {}).get(r.truth or "", 0))
+        return [{name: getattr(r, name) for name in (*COLUMNS, "probabilities")} for r in ratings]
 
-def scored(experiment: Experiment, grouping: str | None) -> list[Rating]:
-    """The rows behind the confusion matrices, with the least probability for the truth first."""
-    return _scored(experiment, stamp(experiment), grouping)
+    return derived.derived(rows, "scored", stamp(experiment), grouping)
 
 
 def viewer_links(experiment: Experiment, case_names: Collection[str]) -> Link:
@@ -70,23 +63,25 @@ def loss_chart(fold: Fold) -> Chart:
 
 
 def cohort_tables(experiment: Experiment) -> tuple[Table, Table]:
-    return _cohort_tables(experiment, stamp(experiment))
+    counts = derived.derived(lambda: _taking_part(experiment), "taking part", stamp(experiment))
+    return _flow(experiment, counts), _cohort(experiment, {(site, name): n for site, name, n in counts["cells"]})
 
 
-@lru_cache(maxsize=4)
-def _cohort_tables(experiment: Experiment, stamp: object) -> tuple[Table, Table]:
-    return _flow(experiment), _cohort(experiment)
-
-
-def _cohort(experiment: Experiment) -> Table:
-    """Cases that took part, by class and site; by site and class where that makes fewer columns."""
-    target = Target(**experiment.target)
-    rows = set(experiment.enrolments.filter(TAKING_PART).values_list("case_name", "site", "label"))
-    cases: set[tuple[str, str, str | None]] = {(case, site, target.class_of[label]) for case, site, label in rows}
+def _taking_part(experiment: Experiment) -> dict[str, Any]:
+    """Numbers of cases and slides, and of cases by site and class, where None means all."""
+    class_of = Target(**experiment.target).class_of
+    rows = experiment.enrolments.filter(TAKING_PART).values_list("case_name", "site", "label")
+    cases: set[tuple[str, str, str | None]] = {(case, site, class_of[label]) for case, site, label in rows}
     cases |= {(case, site, None) for case, site, _ in cases}
     counts = Counter((place, name) for _, site, name in cases for place in (site, None))
-    sites = [(site, site) for site in sorted({site for _, site, _ in cases}, key=natural_order)] + [(None, POOLED)]
-    classes = [(name, name) for name in target.classes] + [(None, "All classes")]
+    return {"cases": counts[None, None], "slides": len(rows), "cells": [(*cell, n) for cell, n in counts.items()]}
+
+
+def _cohort(experiment: Experiment, cells: dict[tuple[str | None, str | None], int]) -> Table:
+    """Cases that took part, by class and site; by site and class where that makes fewer columns."""
+    counts, names = Counter(cells), {site for site, _ in cells if site is not None}
+    sites = [(site, site) for site in sorted(names, key=natural_order)] + [(None, POOLED)]
+    classes = [(name, name) for name in Target(**experiment.target).classes] + [(None, "All classes")]
     if len(sites) < len(classes):
         columns = [("Class", TEXT), *((title, COUNT) for _, title in sites)]
         body = [[title, *(counts[site, name] for site, _ in sites)] for name, title in classes]
@@ -98,11 +93,8 @@ def _cohort(experiment: Experiment) -> Table:
     )
 
 
-def _flow(experiment: Experiment) -> Table:
+def _flow(experiment: Experiment, kept: dict[str, Any]) -> Table:
     """From the whole cohort to the cases that were scored. A case is counted once, under its first slide's reason."""
-    kept = experiment.enrolments.filter(TAKING_PART).aggregate(
-        cases=Count("case_name", distinct=True), slides=Count("pk")
-    )
     left_out = metrics(experiment)["left_out"]
     slides = Counter(row["reason"] for row in left_out if row["slide_id"])
     cases = Counter({row["case_id"]: row["reason"] for row in reversed(left_out) if row["whole_case"]}.values())

@@ -15,6 +15,7 @@ from analytics.stats.results import OperatingPoint
 from analytics.stats.scheme import Scheme, regroup
 from analytics.targets import Target
 from cases import store
+from cases.bulk import with_json
 from cases.models import Task
 from training import age_baseline, site_audit, survival, transfer
 from training.encoders.remarks import remarks_of
@@ -30,9 +31,12 @@ def scheme_of(experiment: Experiment) -> Scheme:
     return Target(**experiment.target).scheme
 
 
-def ratings_of(experiment: Experiment, *, rater: str = "", tested: bool = True) -> list[Rating]:
-    """Held-out predictions or, with `tested` off, each fold's predictions for its validation cases."""
-    return _ratings(experiment, Prediction.objects.filter(fold__experiment=experiment, tested=tested), rater)
+def ratings_of(
+    experiment: Experiment, *, rater: str = "", tested: bool = True, among: QuerySet[Any] | None = None
+) -> list[Rating]:
+    """Held-out predictions or, with `tested` off, each fold's for its validation cases. `among` gives case names."""
+    rows = Prediction.objects.filter(fold__experiment=experiment, tested=tested)
+    return _ratings(experiment, rows if among is None else rows.filter(case_name__in=among), rater)
 
 
 def side_ratings_of(experiment: Experiment) -> list[Rating]:
@@ -40,15 +44,12 @@ def side_ratings_of(experiment: Experiment) -> list[Rating]:
 
 
 def _ratings(experiment: Experiment, rows: QuerySet[Any], rater: str) -> list[Rating]:
-    classes = Target(**experiment.target).classes
+    classes, rater = Target(**experiment.target).classes, rater or experiment.method
     columns = ("fold__repeat", "case_name", "slide_name", "fold__number", "site", "truth", "probabilities")
     ratings = []
-    for repeat, case, slide, fold, site, truth, values in rows.order_by(*columns[:4]).values_list(*columns):
-        probabilities = dict(zip(classes, values, strict=True))
-        predicted = max(classes, key=probabilities.__getitem__)
-        ratings.append(
-            Rating(case, rater or experiment.method, predicted, truth, slide, site, repeat, fold, probabilities)
-        )
+    for (repeat, case, slide, fold, site, truth), values in with_json(rows.order_by(*columns[:4]), *columns):
+        predicted, probabilities = classes[values.index(max(values))], dict(zip(classes, values, strict=True))
+        ratings.append(Rating(case, rater, predicted, truth, slide, site, repeat, fold, probabilities))
     return ratings
 
 

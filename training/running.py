@@ -22,6 +22,7 @@ from cases.errors import Refused, refusing
 from jobs import sharing
 from jobs.running import Run
 from training import files, results
+from training.concluding import conclude
 from training.encoders.remarks import with_stain_warning
 from training.families.learner import Learner, Outcome
 from training.learning import splits
@@ -47,9 +48,8 @@ def run_experiment(run: Run) -> None:
         with refusing(TrainingError, FeatureError):
             _CrossValidation(run, experiment, learner, rows, folds).train_remaining()
     run.stage("Scoring")
-    headline = results.write_metrics(experiment)
+    conclude(experiment)
     with run.saving():
-        experiment.headline = headline
         experiment.save(update_fields=["headline"])
 
 

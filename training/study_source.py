@@ -31,16 +31,16 @@ def tested_slides(model: int) -> set[int]:
     return set(_scored(model).values_list("slide", flat=True))
 
 
-def held_out(model: int) -> dict[tuple[int, int | None], list[Rating]]:
+def held_out(model: int, cases: QuerySet[Any]) -> dict[tuple[int, int | None], list[Rating]]:
     experiment = Experiment.objects.get(pk=model)
     # Names may have changed since the launch, so rows are matched by id.
     ids: dict[tuple[str, str], tuple[int | None, int | None]] = {}
-    rows = experiment.enrolments.filter(TAKING_PART).exclude(case=None)
+    rows = experiment.enrolments.filter(TAKING_PART, case__in=cases)
     for case_name, slide_name, case, slide in rows.values_list("case_name", "slide_name", "case", "slide"):
         ids[case_name, ""] = case, None
         ids[case_name, slide_name] = case, slide
     ratings: dict[Any, list[Rating]] = defaultdict(list)
-    for rating in ratings_of(experiment):
+    for rating in ratings_of(experiment, among=rows.values("case_name")):
         if key := ids.get((rating.case_id, rating.slide_id)):
             ratings[key].append(rating)
     return dict(ratings)

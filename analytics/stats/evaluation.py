@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from analytics.stats.agreement import Peers, agreement
+from analytics.stats.answers import Answers, answers_in
 from analytics.stats.comparison import HOLM_FAMILY, FoldSizes, compare_raters, compare_sites
 from analytics.stats.folds import Parts, by_fold, by_repeat
 from analytics.stats.ratings import Rating, RatingsError, classes_in, reconcile
@@ -31,13 +32,14 @@ def evaluate(
     common_cases: bool = False,
     peers: Peers | None = None,
     most_seconds: float = math.inf,
+    on_answers: Callable[[Answers], None] | None = None,
 ) -> Evaluation:
     """Scores and compares the raters, for the task and each grouping. Without truth it reports agreement alone.
 
     `fold_sizes` maps (repeat, fold) to its numbers of training and test cases, for the corrected t test; by default
     a fold is taken to have trained on all other cases. Raters whose `split_keys` differ trained on different cases,
     so they get no such test, however alike their test folds. `common_cases` keeps only what every rater rated.
-    Each set of `peers` gets a Fleiss' kappa of its own.
+    Each set of `peers` gets a Fleiss' kappa of its own. `on_answers` gets what each view scored.
     """
     resampler = Resampler(seed, resamples, most_seconds)
     everything, kept, register = _admit(ratings, scheme, common_cases)
@@ -62,6 +64,8 @@ def evaluate(
                 labelled[rater], folds[rater] = sheet, by_fold(in_full.labelled)
                 parts = folds[rater], by_repeat(in_full.labelled)
                 results.append(_rater_result(rater, sheet, *parts, terms, register, resampler))
+        if on_answers:
+            on_answers(answers_in(name, sheets, register))
         return {
             "name": name,
             "classes": list(terms.classes),

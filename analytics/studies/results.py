@@ -138,7 +138,7 @@ class Results:
         found = {}
         keys = {pk: (i.case_id, self.slide_of[pk] if i.slide_name else None) for pk, i in self.items.items()}
         for name, model in self.named_models.items():
-            held_out = source().held_out(model.id)
+            held_out = source().held_out(model.id, self.study.items.values("case"))
             if model.unit != self.study.unit:
                 held_out = _per_case(held_out)
             found[name] = {pk: held_out[key] for pk, key in keys.items() if key in held_out}
@@ -167,11 +167,11 @@ class Results:
     def panel(self) -> Panel:
         ratings = list(self._model_ratings())
         raters = {name: Rater("Model", AVERAGED * (m.unit != self.study.unit)) for name, m in self.named_models.items()}
-        compared = set(self.compared_readers)
+        described = {each.pk: Rater("Reader", each.get_experience_display().lower()) for each in self.compared_readers}
         for given in self.answers:
-            if given.reader in compared and given.item.pk not in self.dropped:
+            if given.reader.pk in described and given.item.pk not in self.dropped:
                 ratings.append(given.rating)
-                raters[ratings[-1].rater] = Rater("Reader", given.reader.get_experience_display().lower())
+                raters[ratings[-1].rater] = described[given.reader.pk]
         if not raters:
             raise Refused("There is nothing to compare: choose a reader who gave answers, or an experiment.")
         if not ratings:

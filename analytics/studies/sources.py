@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol, cast
 
+from django.db.models import QuerySet
+
 from analytics.stats.ratings import Rating
 from analytics.targets import Target
 from cases.access import Visitor
@@ -37,8 +39,8 @@ class Source(Protocol):
     def tested_slides(self, model: int) -> set[int]:
         """Those that have a held-out opinion, and still the content that it was formed on."""
 
-    def held_out(self, model: int) -> HeldOut:
-        """A rating for each repeat, by case and, if slides were scored singly, slide."""
+    def held_out(self, model: int, cases: QuerySet[Any]) -> HeldOut:
+        """For these ids of cases: a rating for each repeat, by case and, if slides were scored singly, slide."""
 
     def opinion(self, model: int, slide: int) -> dict[str, Any]:
         """As the viewer's panel shows it. Raises LookupError if there is none."""

@@ -13,7 +13,7 @@ from cases.models import Cohort
 from frontend.views.common import find
 from frontend.views.comparison import Links, comparison_page
 from training import findings
-from training.comparing import compare, title_of
+from training.comparing import compare, have_same_folds, title_of
 from training.models import Experiment
 
 
@@ -28,7 +28,7 @@ def compare_experiments(request: HttpRequest, pk: int) -> HttpResponseBase:
     elif len(chosen) > 1 and "choose" not in request.GET:
         try:
             panel = compare(chosen)
-            facts = {"target": Target(**chosen[0].target), "same_folds": panel.fold_sizes is not None}
+            facts = {"target": Target(**chosen[0].target), "same_folds": have_same_folds(chosen)}
             links = _links(request, chosen)
             template, context = "results/compare.html", context | facts
             return comparison_page(request, panel, template, context, cohort=cohort, filename="comparison", links=links)

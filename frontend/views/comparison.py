@@ -7,6 +7,7 @@ A view checks access, gathers the ratings and hands over:
                            filename=f"study-{study.pk}", links=lambda case_ids: lambda case_id, slide_id: urls[case_id])
 
 `Panel` and `Rater` are in `analytics.evaluating`; `panel.evaluation` is the cached `Evaluation`, as for an API.
+A `DeferredPanel` serves as well, and saves reading the ratings each time.
 The template extends `results/page.html` and fills `title`, `heading`, `lead`, `crumbs`, `actions` and `notices`.
 Tabs, selectors, paging and downloads are query parameters of the view's own address, and other parameters are kept.
 `more_tabs={"key": ("Title", fill)}` adds tabs: `fill(tab)` calls `tab.stack(Table(...))`, with `analytics.exhibits`.
@@ -22,9 +23,8 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import render
 
 from analytics import charts, rater_tables, tables
-from analytics.evaluating import PATIENCE_SECONDS, Panel
+from analytics.evaluating import PATIENCE_SECONDS, Evaluable
 from analytics.lens import places
-from analytics.stats.sheet import NO_SITE
 from analytics.tables import Link
 from cases.models import Cohort
 from frontend.views.exhibits import Tab, pairs, tabbed_page
@@ -35,7 +35,7 @@ Tabs = Mapping[str, tuple[str, Callable[[Tab], None]]]
 
 def comparison_page(
     request: HttpRequest,
-    panel: Panel,
+    panel: Evaluable,
     template: str,
     context: Mapping[str, Any],
     *,
@@ -63,7 +63,7 @@ def comparison_page(
     return tabbed_page(tab, {**tabs, **(more_tabs or {})}, template, context, cohort, filename)
 
 
-def _overview(panel: Panel, tab: Tab) -> None:
+def _overview(panel: Evaluable, tab: Tab) -> None:
     tab.offer(classes=True, sites=True)
     tab.stack(rater_tables.summary(tab.lens, panel.raters))
     with_probabilities = [each for each in rater_tables.named_scores(tab.lens) if each[1]["brier"]["value"] is not None]
@@ -86,21 +86,21 @@ def _agreement(tab: Tab) -> None:
         tab.context["closing"] = "There is nothing to measure: add a truth column, or a second rater."
 
 
-def _cases(panel: Panel, links: Links, tab: Tab) -> None:
+def _cases(panel: Evaluable, links: Links, tab: Tab) -> None:
     lens, raters = tab.lens, tab.lens.evaluation["raters"]
     tab.offer(sites=True)
     first = tab.select("first", "First", pairs(raters), raters[0])
     others = [name for name in raters if name != first]
     second = tab.select("second", "Second", pairs(others), others[0])
     everywhere = panel.pairs(lens.view["name"], first, second)
-    both = [pair for pair in everywhere if lens.site in (None, pair[0].site or NO_SITE)]
+    both = [pair for pair in everywhere if lens.site in (None, pair.site)]
     keys = list(rater_tables.OUTCOMES if lens.evaluation["has_truth"] else rater_tables.WITHOUT_TRUTH)
     lists = {key: rater_tables.having(key, both) for key in keys}
     options = [(key, f"{rater_tables.OUTCOMES[key][0]} ({len(lists[key]):,})") for key in keys]
     outcome = tab.select("outcome", "Show", options, keys[0])
-    found = tab.searched(lists[outcome], lambda pair: f"{pair[0].case_id}\n{pair[0].slide_id}\n{pair[1].slide_id}")
+    found = tab.searched(lists[outcome], lambda pair: f"{pair.case_id}\n{pair.slide_id}")
     shown = tab.paged(found)
-    link = links([] if tab.downloading else {pair[0].case_id for pair in shown})
+    link = links([] if tab.downloading else {pair.case_id for pair in shown})
     tab.stack(rater_tables.answers(lens, (first, second), outcome, shown, link))
 
 

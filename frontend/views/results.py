@@ -9,6 +9,7 @@ from django.http.response import HttpResponseBase
 
 from analytics import charts, tables
 from analytics.lens import POOLED, Lens, places
+from analytics.stats.ratings import Rating
 from analytics.stats.results import RaterResult
 from analytics.targets import Target
 from frontend.family_tabs import of_family
@@ -128,13 +129,13 @@ def _cases(experiment: Experiment, tab: Tab) -> None:
     truth = tab.select("truth", "Truth", [("", "Any"), *pairs(lens.view["classes"])])
     predicted = tab.select("predicted", "Predicted", [("", "Any"), *pairs(answers)])
     outcome = tab.select("outcome", "Result", [("", "Any"), ("wrong", "Wrong"), ("right", "Right")])
-    ratings = [
+    rows = [
         r
         for r in findings.scored(experiment, lens.view["name"])
-        if lens.site in (None, r.site) and truth in ("", r.truth) and predicted in ("", r.predicted)
-        if not outcome or (r.truth == r.predicted) == (outcome == "right")
+        if lens.site in (None, r["site"]) and truth in ("", r["truth"]) and predicted in ("", r["predicted"])
+        if not outcome or (r["truth"] == r["predicted"]) == (outcome == "right")
     ]
-    shown = tab.paged(tab.searched(ratings, lambda r: f"{r.case_id}\n{r.slide_id}"))
+    shown = [Rating(**row) for row in tab.paged(tab.searched(rows, lambda r: f"{r['case_id']}\n{r['slide_id']}"))]
     link = findings.viewer_links(experiment, [] if tab.downloading else {r.case_id for r in shown})
     tab.stack(tables.cases(lens, shown, link, experiment.settings["unit"] == "slide"))
 

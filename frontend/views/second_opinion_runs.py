@@ -67,34 +67,30 @@ def new_run(request: HttpRequest, pk: int) -> HttpResponse:
 
 def run_page(request: HttpRequest, pk: int) -> HttpResponseBase:
     run = find(request, CohortRun, pk, defer=external.BULKY)
-    outcome = external.outcome_of(run)
-    for name in external.BULKY:
-        setattr(run, name, getattr(outcome.run, name))
+    outcome = external.Outcome(run)
     context = {"cohort": run.cohort, "section": "models", "run": run}
-    if run.predictions is None:
+    if not outcome.finished:
         return render(request, "second_opinion/run.html", context)
-    if run.predictions and request.GET.get("download") == "ratings.csv":
-        rows = ratings_to_rows(external.ratings_of(run), run.model.predicts.classes)
+    counts = context["counts"] = outcome.counts
+    if counts["predictions"] and request.GET.get("download") == "ratings.csv":
+        rows = ratings_to_rows(outcome.ratings, run.model.predicts.classes)
         return download_table(request, run.cohort, f"run-{pk}-ratings.csv", list(rows[0]), (r.values() for r in rows))
-    context["unlike"] = sum(row["unlike_training"] for row in run.predictions)
-    context["cases_left_out"] = len({row["case_id"] for row in run.left_out if row["whole_case"]})
-    context["namesakes"] = len({row["case_id"] for row in run.left_out if row["reason"] == external.NAMESAKE})
-    if run.site_audit and (warning := alarm(run.site_audit["site_alone"], SITE_ADVICE)):
+    if outcome.site_audit and (warning := alarm(outcome.site_audit["site_alone"], SITE_ADVICE)):
         context["warnings"] = [warning]
     tabs: dict[str, Any] = {}
-    if scored := run.task_name and run.predictions:
+    if outcome.scored:
         tabs = {
             "overview": ("Overview", partial(_overview, outcome)),
-            **({"audit": ("Site audit", partial(_audit, outcome))} if run.site_audit else {}),
+            **({"audit": ("Site audit", partial(_audit, outcome))} if outcome.site_audit else {}),
             "confusion": ("Confusion", results.confusion),
             "statistics": ("Statistics", results.statistics),
             "calibration": ("Calibration", results.calibration),
         }
-    if run.predictions:
-        tabs["cases"] = ("Cases", partial(_cases, run))
-    tabs["left-out"] = (f"Left out ({len(run.left_out):,})", partial(_left_out, run))
+    if counts["predictions"]:
+        tabs["cases"] = ("Cases", partial(_cases, outcome))
+    tabs["left-out"] = (f"Left out ({counts['left_out']:,})", partial(_left_out, outcome))
     # Without labels, the model's own evaluation lends the page its classes.
-    tab = Tab.of(request, outcome.panel.evaluation if scored else card.evaluation_of(run.model))
+    tab = Tab.of(request, outcome.panel.evaluation if outcome.scored else card.evaluation_of(run.model))
     return tabbed_page(tab, tabs, "second_opinion/run.html", context, run.cohort, f"run-{pk}")
 
 
@@ -110,10 +106,11 @@ def _overview(outcome: external.Outcome, tab: Tab) -> None:
 
 
 def _audit(outcome: external.Outcome, tab: Tab) -> None:
-    results.site_audit({**outcome.panel.evaluation, "site_audit": outcome.run.site_audit}, tab)
+    results.site_audit({**outcome.panel.evaluation, "site_audit": outcome.site_audit}, tab)
 
 
-def _cases(run: CohortRun, tab: Tab) -> None:
+def _cases(outcome: external.Outcome, tab: Tab) -> None:
+    run = outcome.run
     per_slide, labelled, classes = run.model.unit == "slide", bool(run.task_name), run.model.predicts.classes
     flags = {"uncertain": "Uncertain", "unlike_training": "Unlike the training slides", "flag": "Flagged"}
     flag = tab.select("outcome", "Show", [("", "All"), *flags.items(), *[("wrong", "Wrong")] * labelled])
@@ -121,7 +118,7 @@ def _cases(run: CohortRun, tab: Tab) -> None:
     def marked(row: external.Row) -> external.Row:
         return {"flag": "", **row, "wrong": row["truth"] != row["predicted"]}
 
-    rows = [row for row in run.predictions or [] if not flag or marked(row)[flag]]
+    rows = [row for row in outcome.predictions if not flag or marked(row)[flag]]
     shown = map(marked, tab.paged(tab.searched(rows, lambda row: f"{row['case_id']}\n{row['slide_id']}")))
     columns = [*tables.case_columns(per_slide), *[("Truth", TEXT)] * labelled, ("Predicted", TEXT), ("Caution", TEXT)]
     body = [
@@ -140,9 +137,9 @@ def _cases(run: CohortRun, tab: Tab) -> None:
     tab.stack(Table("predictions", "Predictions", "The mean of the model's folds.", columns, body))
 
 
-def _left_out(run: CohortRun, tab: Tab) -> None:
-    if run.left_out:
-        found = tab.searched(run.left_out, lambda row: f"{row['case_id']}\n{row['slide_id']}\n{row['reason']}")
+def _left_out(outcome: external.Outcome, tab: Tab) -> None:
+    if outcome.left_out:
+        found = tab.searched(outcome.left_out, lambda row: f"{row['case_id']}\n{row['slide_id']}\n{row['reason']}")
         tab.stack(findings.left_out_table(tab.paged(found)))
     else:
         tab.context["closing"] = "No case or slide was left out."

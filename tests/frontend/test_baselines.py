@@ -29,7 +29,7 @@ def test_pages_of_a_table_experiment_speak_of_no_slides(cohort, member, signed_i
     again = client.get(f"/cohorts/{cohort.pk}/experiments/new/?like={second.pk}").context["form"]
     assert again["columns"].value() == [STAGE]
 
-    assert len(held_out(first.pk)) == 59
+    assert len(held_out(first.pk, cohort.cases.values("pk"))) == 59
     with pytest.raises(Refused, match="read no slides"):
         select(Design(task=task, experiment=first.pk), None)
 

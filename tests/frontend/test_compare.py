@@ -14,6 +14,7 @@ from tests.experiments import simulated_experiment, simulated_task
 from tests.frontend.exhibits import csv_rows, exhibits
 from training import results
 from training.comparing import compare, title_of
+from training.concluding import conclude
 from training.selection import Inclusion
 
 
@@ -58,6 +59,7 @@ def test_only_the_same_folds_get_the_t_test(task):
     for fold in third.folds.all():  # tested alike, but trained on fewer
         fold.train = fold.train[1:]
         fold.save()
+    conclude(third)
     assert "fold_auc" not in metrics_by_pair(compare([first, third]))[0]
 
 
@@ -67,7 +69,7 @@ def test_common_cases_and_mixed_units(task):
     panel = compare([by_case, by_slide])
     assert (panel.evaluation["cases"], len(panel.evaluation["task"]["left_out"])) == (24, 12)
     slides = [r.probabilities["PCNSL"] for r in results.ratings_of(by_slide) if r.case_id == "C0000"]
-    (averaged,) = (r for r in panel.ratings if (r.case_id, r.rater) == ("C0000", title_of(by_slide)))
+    (averaged,) = (r for r in panel.gather().ratings if (r.case_id, r.rater) == ("C0000", title_of(by_slide)))
     assert averaged.probabilities["PCNSL"] == pytest.approx(sum(slides) / 2)
 
 
@@ -75,7 +77,7 @@ def test_refusals_name_the_cause(task):
     first = simulated_experiment(task, name="Old")
     task.labels.filter(case__name="C0002").update(value="PCNSL")
     with pytest.raises(Refused, match=r"Case C0002 is labelled GBM in #\d+ Old, but PCNSL in #\d+ New"):
-        compare([first, simulated_experiment(task, name="New")])
+        compare([first, simulated_experiment(task, name="New")]).ready(None)
     task.classes.append("other")
     task.save()
     task.labels.filter(case__in=Case.objects.filter(site__name="West")).update(value="other")

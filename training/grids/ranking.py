@@ -1,12 +1,14 @@
 """The one table of a grid whose rows are tested against the best."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from dataclasses import asdict
 from typing import Any
 
 from analytics.exhibits import P_VALUE, SPREAD, TEXT, Kind, Shown, Table, decimal
-from analytics.stats.against_best import FIGURES, against_best
+from analytics.stats.against_best import FIGURES, Ranking, against_best
+from cases.derived import derived
 from training import findings, results
+from training.comparing import folds_of
 from training.models import Experiment
 
 TITLE = "Table 1"
@@ -21,20 +23,22 @@ def _with_test(cell: Any) -> Shown:
 _TESTED = Kind(_with_test, parts=(*SPREAD.parts[:3], ("p", ", p"), ("p_holm", ", Holm p"), *SPREAD.parts[3:]))
 
 
+def _rank(finished: Mapping[str, Experiment]) -> dict[str, Any] | None:
+    first = next(iter(finished.values()))
+    sizes = folds_of(first).sizes.values()
+    test_to_train = sum(test for _, test in sizes) / sum(train for train, _ in sizes)
+    ratings = {row: results.ratings_of(each) for row, each in finished.items()}
+    ranking = against_best(ratings, results.scheme_of(first), test_to_train)
+    return asdict(ranking) if ranking else None
+
+
 def ranking_table(finished: Mapping[str, Experiment], complete: bool) -> Table:
     """`finished` is by row. Tests wait until the grid is complete, since any row may turn out best."""
-    return _ranking_table(tuple(finished.items()), complete, tuple(map(findings.stamp, finished.values())))
-
-
-@lru_cache(maxsize=16)
-def _ranking_table(entries: tuple[tuple[str, Experiment], ...], complete: bool, stamps: object) -> Table:
-    finished, first = dict(entries), entries[0][1]
-    scheme, folds = results.scheme_of(first), results.splits_of(first)
-    test_to_train = sum(len(f.test) for f in folds) / sum(len(f.train) + len(f.validation) for f in folds)
     columns = [("Model", TEXT), *((name, _TESTED) for name in FIGURES)]
-    ranking = against_best({row: results.ratings_of(each) for row, each in finished.items()}, scheme, test_to_train)
-    if ranking is None:
+    stamps = [(row, findings.stamp(each)) for row, each in finished.items()]
+    if (found := derived(lambda: _rank(finished), "ranking", stamps)) is None:
         return Table("table", TITLE, "No case was tested by every model.", columns, [])
+    ranking, scheme = Ranking(**found), results.scheme_of(next(iter(finished.values())))
     untested = {} if complete else {"p": None, "p_holm": None}
     rows = [
         [

@@ -11,7 +11,7 @@ from analytics.stats.significance import holm
 from analytics.targets import Target
 from cases.errors import Refused
 from jobs.models import Job
-from training import results
+from training import findings
 from training.comparing import compare, title_of
 from training.grids.models import Grid, GridCell
 from training.grids.ranking import ranking_table
@@ -79,7 +79,7 @@ class Standing:
         return [self._table(), *self._tests()] if self.finished else []
 
     def _table(self) -> Table:
-        lenses = {each: Lens.of(results.metrics_of(each)) for each in self.experiments if each.finished}
+        lenses = {each: Lens.of(findings.metrics(each)) for each in self.experiments if each.finished}
         classes = list(dict.fromkeys(name for each in lenses for name in Target(**each.target).classes))
         rows: list[list[Any]] = []
         by_site = defaultdict(list)

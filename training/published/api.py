@@ -151,14 +151,13 @@ class CohortRunViewSet(mixins.DestroyModelMixin, _ListedAndCreated):
     @extend_schema(responses=OpenApiTypes.OBJECT)
     @action(detail=True)
     def results(self, request: Request, pk: str) -> Response:
-        outcome = external.outcome_of(self.get_object())
-        run = outcome.run
-        if run.predictions is None:
+        outcome = external.Outcome(run := self.get_object())
+        if not outcome.finished:
             raise Refused(f"The run is {run.job.state}, so it has no results.")
-        found = {"predictions": run.predictions, "left_out": run.left_out}
-        if run.task_name and run.predictions:
+        found: dict[str, Any] = {"predictions": outcome.predictions, "left_out": outcome.left_out}
+        if outcome.scored:
             found["evaluation"] = outcome.panel.evaluation
-            found["site_audit"] = run.site_audit
+            found["site_audit"] = outcome.site_audit
             found["operating_points"] = outcome.operating_points
         audit.record(request.user, "exported", f"results of model {run.model}", run.cohort)
         return Response(found)

@@ -1,19 +1,25 @@
 """A published model on a whole cohort: who takes part, and the results."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 from django.db import transaction
+from django.db.models import TextField
+from django.db.models.functions import Cast
 
-from analytics.evaluating import Panel
+from analytics.evaluating import DeferredPanel, Panel
 from analytics.stats.operating_point import at_thresholds
 from analytics.stats.ratings import Rating, name_key
 from analytics.stats.scheme import regroup
 from cases import audit
 from cases.access import Visitor, blinded_cases
+from cases.derived import derived
 from cases.errors import Refused
 from cases.models import Case, Cohort, Task
 from jobs.models import Job
@@ -150,44 +156,78 @@ def prediction(subject: Subject, consultation: Consultation) -> Row:
     }
 
 
-def ratings_of(run: CohortRun) -> list[Rating]:
+def ratings_of(model: PublishedModel, predictions: list[Row]) -> list[Rating]:
     keys = ("case_id", "slide_id", "site", "truth", "predicted", "probabilities")
-    return [Rating(rater=run.model.name, **{key: row[key] for key in keys}) for row in run.predictions or []]
+    return [Rating(rater=model.name, **{key: row[key] for key in keys}) for row in predictions]
 
 
-@dataclass(frozen=True, eq=False)
 class Outcome:
-    """A run with all its `BULKY` fields, and what follows from them. Shared between requests, so not to be changed."""
+    """A run's `BULKY` fields as they are saved now, each parsed only if it is needed, and what follows from them."""
 
-    run: CohortRun
+    def __init__(self, run: CohortRun) -> None:
+        self.run, self.model = run, run.model
+        saved = CohortRun.objects.values_list(*(Cast(name, TextField()) for name in BULKY)).get(pk=run.pk)
+        self._saved = {name: text or "null" for name, text in zip(BULKY, saved, strict=True)}
+        self._key = [self.model.key.hex, self.model.name, run.task_name]
+        self._key += [sha256(text.encode()).hexdigest() for text in self._saved.values()]
+
+    @property
+    def finished(self) -> bool:
+        return self._saved["predictions"] != "null"
+
+    @property
+    def scored(self) -> bool:
+        return bool(self.run.task_name and self.counts["predictions"])
 
     @cached_property
-    def panel(self) -> Panel:
-        return panel_of(self.run)
+    def predictions(self) -> list[Row]:
+        return json.loads(self._saved["predictions"]) or []
 
     @cached_property
+    def left_out(self) -> list[Row]:
+        return json.loads(self._saved["left_out"])
+
+    @cached_property
+    def site_audit(self) -> Row | None:
+        return json.loads(self._saved["site_audit"])
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        return derived(self._count, "counts of a run", self._key)
+
+    @cached_property
+    def panel(self) -> DeferredPanel:
+        return DeferredPanel(self._key, lambda: Panel(self.ratings, self.model.predicts.scheme))
+
+    @cached_property
+    def ratings(self) -> list[Rating]:
+        return ratings_of(self.model, self.predictions)
+
+    @property
     def operating_points(self) -> list[Row]:
-        return list(_operating_points(self.run))
+        """Rates at the thresholds that were fixed when the model was published."""
+        return derived(lambda: list(self._operating_points()), "operating points of a run", self._key)
 
+    def prepare(self) -> None:
+        """Fills the cache, so that the run's page opens at once."""
+        if self.counts["predictions"] and self.scored:
+            with suppress(Refused):  # the page gives the cause
+                self.panel.ready(within=None)
+                self.operating_points  # noqa: B018
 
-def outcome_of(run: CohortRun) -> Outcome:
-    return (_outcome.__wrapped__ if run.job.active else _outcome)(run.pk, (run.created_at, run.job.finished_at))
+    def _count(self) -> dict[str, int]:
+        return {
+            "predictions": len(self.predictions),
+            "unlike": sum(row["unlike_training"] for row in self.predictions),
+            "left_out": len(self.left_out),
+            "cases_left_out": len({row["case_id"] for row in self.left_out if row["whole_case"]}),
+            "namesakes": len({row["case_id"] for row in self.left_out if row["reason"] == NAMESAKE}),
+        }
 
-
-@lru_cache(maxsize=2)
-def _outcome(pk: int, stamp: object) -> Outcome:
-    return Outcome(CohortRun.objects.select_related("model").get(pk=pk))
-
-
-def panel_of(run: CohortRun) -> Panel:
-    return Panel(ratings_of(run), run.model.predicts.scheme)
-
-
-def _operating_points(run: CohortRun) -> Iterator[Row]:
-    """Rates at the thresholds that were fixed when the model was published."""
-    ratings, scheme = [replace(r, fold=1) for r in ratings_of(run)], run.model.predicts.scheme
-    for name, point in run.model.thresholds["operating"].items():
-        if rows := regroup(ratings, scheme.groupings[name]) if name else ratings:
-            rates = at_thresholds(rows, point["positive"], {(1, 1): point["threshold"]})
-            sensitivity = run.model.settings["target_sensitivity"]
-            yield {"grouping": name or None, "target_sensitivity": sensitivity, **point, **rates}
+    def _operating_points(self) -> Iterator[Row]:
+        ratings, scheme = [replace(r, fold=1) for r in self.ratings], self.model.predicts.scheme
+        for name, point in self.model.thresholds["operating"].items():
+            if rows := regroup(ratings, scheme.groupings[name]) if name else ratings:
+                rates = at_thresholds(rows, point["positive"], {(1, 1): point["threshold"]})
+                sensitivity = self.model.settings["target_sensitivity"]
+                yield {"grouping": name or None, "target_sensitivity": sensitivity, **point, **rates}

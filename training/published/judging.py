@@ -1,7 +1,6 @@
 """The jobs in which a published model judges a case, a cohort or loose files."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -146,12 +145,10 @@ def run_on_cohort(run: Run, other_patients: bool = False) -> None:
         run.advance()
     whole.predictions, whole.left_out = predictions, external.marking_whole_cases(left_out, predictions)
     if whole.task_name and predictions:
-        whole.site_audit = audit_bags(bags, external.ratings_of(whole), whole.model.predicts)
+        whole.site_audit = audit_bags(bags, external.ratings_of(whole.model, predictions), whole.model.predicts)
     with run.saving():
         whole.save(update_fields=["predictions", "left_out", "site_audit"])
-    if whole.task_name and predictions:
-        with suppress(Refused):  # the page gives the cause
-            external.panel_of(whole).evaluation  # noqa: B018 (fills the cache, so that the page opens at once)
+    external.Outcome(whole).prepare()
 
 
 def judge_files(run: Run, model: int, paths: list[str], mpp: float | None) -> list[dict[str, Any]]:
