@@ -13,6 +13,7 @@ from torch import Tensor
 from training.learning.devices import pinned, run_ahead, upload
 from training.learning.examples import Example, TrainingError
 from training.learning.feature_files import common_encoder, read_features_into, read_info
+from training.learning.memory import WithinMemory, drop_half
 
 FILES_AHEAD = 8
 CONTAINER_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -46,6 +47,7 @@ class BagStore:
             raise TrainingError(f"There are no patches for {', '.join(map(repr, empty[:5]))}; leave them out.")
         self.encoder = common_encoder(self.infos.values())
         self.width = next(iter(self.infos.values())).width
+        self.within_memory = WithinMemory()
         self._kept: dict[Path, Tensor] = {}
         self._device_room, self._host_room = budget.device, budget.host
         self._moments: dict[Path, Tensor] = {}
@@ -57,6 +59,11 @@ class BagStore:
     def stream(self, examples: Iterable[Example]) -> Generator[Tensor, None, None]:
         """The features of each of the examples' files in turn, on the device."""
         return self._stream([path for example in examples for path in example.features])
+
+    def make_room(self) -> bool:
+        """Gives up half of the files that are kept on the GPU, for good."""
+        self._device_room = 0
+        return drop_half(self._kept, [path for path, features in self._kept.items() if features.is_cuda])
 
     def mean_and_variance(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         """Of each feature, over all the examples' patches."""

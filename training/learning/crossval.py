@@ -40,6 +40,9 @@ class FoldTrainer(EpochTrainer[Example]):
         """One prediction for each example of these cases, ordered by case id and key."""
         return _predict(model, self.store, self._of_cases(case_ids))
 
+    def _make_room(self) -> bool:
+        return self.store.make_room()
+
     def _build(self, train: Sequence[Example]) -> BagNetwork:
         network = super()._build(train)
         if self.settings.standardise:

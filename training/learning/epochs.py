@@ -17,6 +17,7 @@ from training.learning.calibration import fit_temperature
 from training.learning.devices import Device, describe, pick_device
 from training.learning.examples import Epoch, Subject, TrainingError
 from training.learning.fold_model import FoldModel
+from training.learning.memory import giving_way, no_room_to_train
 from training.learning.methods import Method
 from training.learning.splits import Fold
 from training.learning.stopping import TrainingRun
@@ -33,6 +34,7 @@ class EpochTrainer(Generic[E]):
 
     width: int
     encoder: str
+    batch_setting = "batch size"  # what a user would lower to make a step fit the device
 
     def __init__(
         self, method: Method, settings: Any, examples: Iterable[E], n_classes: int, device: Device = None
@@ -51,6 +53,31 @@ class EpochTrainer(Generic[E]):
         self, fold: Fold, checkpoint: Path | None = None, on_epoch: Callable[[Epoch], None] = lambda epoch: None
     ) -> FoldModel:
         """`on_epoch` hears of every epoch from the first, also after resuming. It may raise to cancel."""
+        heard = 0
+
+        def once(epoch: Epoch) -> None:
+            nonlocal heard
+            if epoch.epoch > heard:
+                heard = epoch.epoch
+                on_epoch(epoch)
+
+        return self._giving_way(lambda: self._train(fold, checkpoint, once))
+
+    def fine_tune(
+        self, model: FoldModel, fold: Fold, case_ids: Collection[str], on_epoch: Callable[[], None] = lambda: None
+    ) -> FoldModel:
+        """Continues on these cases for a fixed number of epochs, since they are too few to spare any for stopping."""
+        return self._giving_way(lambda: self._fine_tune(model, fold, case_ids, on_epoch))
+
+    def _giving_way(self, train: Callable[[], FoldModel]) -> FoldModel:
+        """A smaller batch would give another model, so only cached inputs give way."""
+        return giving_way(train, self._make_room, TrainingError(no_room_to_train(self.batch_setting)))
+
+    def _make_room(self) -> bool:
+        """Frees some of the inputs that are kept on the device, if there are any."""
+        return False
+
+    def _train(self, fold: Fold, checkpoint: Path | None, on_epoch: Callable[[Epoch], None]) -> FoldModel:
         settings = self.settings
         train, validation = self._labelled(fold.train), self._labelled(fold.validation)
         if not train:
@@ -91,10 +118,9 @@ class EpochTrainer(Generic[E]):
             details=self._details(network),
         )
 
-    def fine_tune(
-        self, model: FoldModel, fold: Fold, case_ids: Collection[str], on_epoch: Callable[[], None] = lambda: None
+    def _fine_tune(
+        self, model: FoldModel, fold: Fold, case_ids: Collection[str], on_epoch: Callable[[], None]
     ) -> FoldModel:
-        """Continues on these cases for a fixed number of epochs, since they are too few to spare any for stopping."""
         settings, examples = self.settings, self._labelled(case_ids)
         if not examples:
             raise TrainingError(f"Fold {fold.fold} has no readable case to fine-tune on; raise the fine-tuning share.")

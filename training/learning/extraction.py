@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -25,6 +26,7 @@ from training.learning.devices import (
 )
 from training.learning.encoders import EncoderError, EncoderPreset
 from training.learning.feature_files import create_features
+from training.learning.memory import WithinMemory
 from training.learning.resnet import FrozenResNet
 from training.learning.vit import FrozenTimm
 from training.learning.weights import Weights, read_weights, weights_path
@@ -54,23 +56,6 @@ class Grid(Protocol):
     def mpp(self) -> float: ...
 
 
-class WithinMemory:
-    """Encodes a batch in as few equal parts as the device has room for, and remembers how large those are."""
-
-    def __init__(self) -> None:
-        self.most = GPU_BATCH
-
-    def __call__(self, encode: Network, batch: torch.Tensor) -> torch.Tensor:
-        while True:
-            size = min(self.most, len(batch))
-            try:
-                return torch.cat([encode(part) for part in batch.split(size)])
-            except torch.OutOfMemoryError:
-                if size == 1:
-                    raise EncoderError(NO_ROOM) from None
-            self.most = size // 2
-
-
 @dataclass(frozen=True)
 class Encoder:
     preset: EncoderPreset
@@ -78,7 +63,7 @@ class Encoder:
     device: torch.device
     fingerprint: str  # of the weights and the transform; the same on every device
     recolour: Network | None = None
-    within_memory: WithinMemory = field(default_factory=WithinMemory)
+    within_memory: WithinMemory = field(default_factory=partial(WithinMemory, EncoderError, NO_ROOM))
 
     @classmethod
     def load(cls, preset: EncoderPreset, device: Device = None, dtype: torch.dtype | None = None) -> "Encoder":

@@ -6,7 +6,6 @@ through them in stretches. Pixels in memory never exceed two windows.
 """
 
 import math
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -26,7 +25,7 @@ from slides.imaging.reader import Pixels, SlideReader
 from training.learning.devices import reading_threads, run_ahead
 
 MOST_OPEN_SLIDES = 64
-MOST_THREADS = 8
+MOST_THREADS = 16
 WINDOW_BATCHES = 8
 WINDOW_BYTES = 256 * 2**20
 BLOCKS_PER_VISIT = 64  # enough reading to pay for opening a slide
@@ -96,7 +95,7 @@ class PatchStream:
             for epoch in range(start // steps, -(-stop // steps))
             for window in self._windows(epoch, start - epoch * steps, stop - epoch * steps)
         )
-        threads = max(1, min(MOST_THREADS, (os.cpu_count() or 1) // self.ranks))
+        threads = max(1, min(MOST_THREADS, reading_threads() // self.ranks))
         return self._read(self._begin_window, windows, threads, ahead=1)
 
     def in_order(self) -> Generator[Batch, None, None]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor, distributed, nn
 
 from training.learning.augmentation import Dice, normalised, to_images
+from training.learning.compiling import IMAGES_WORTH_COMPILING, Compilation
 from training.learning.devices import upload
 from training.learning.encoders import IMAGENET_MEAN, IMAGENET_STD, Colour, EncoderPreset
 from training.learning.examples import TrainingError
@@ -103,8 +105,11 @@ class Trainer:
         self._loss_sum = torch.zeros((), device=device)
         self._resume()
         self._shared: nn.Module = self.network
+        self.compilation = Compilation()
         if ranks > 1:
             self._shared = nn.parallel.DistributedDataParallel(self.network, gradient_as_bucket_view=True)
+        elif on_gpu and 2 * (course.steps - self.done) * settings.batch_size >= IMAGES_WORTH_COMPILING:
+            self.compilation.start([self.network])
 
     def train(self, on_step: OnStep) -> None:
         """Ends with the finished network in the checkpoint."""
@@ -133,14 +138,16 @@ class Trainer:
         settings = self.course.settings
         rate = settings.learning_rate * (1 + math.cos(math.pi * self.done / self.course.steps)) / 2
         self.optimiser.param_groups[0]["lr"] = rate
-        views = self.views_of(pixels)
+        self._loss_sum += self.compilation.run(partial(self._find_gradients, self.views_of(pixels)))
+        self.optimiser.step()
+        self.done += 1
+
+    def _find_gradients(self, views: Tensor) -> Tensor:
+        self.optimiser.zero_grad()
         with self._precision():
             loss = self._shared(views)
         loss.backward()
-        self.optimiser.step()
-        self.optimiser.zero_grad()
-        self._loss_sum += loss.detach()
-        self.done += 1
+        return loss.detach()
 
     def _input(self, images: Tensor) -> Tensor:
         return normalised(images, *self.course.normalisation, torch.bfloat16 if self.half else torch.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch.nn.functional import normalize, one_hot
 
 from training.learning.devices import upload
 from training.learning.extraction import Network
+from training.learning.memory import WithinMemory
 from training.learning.patch_stream import PatchStream, StreamSlide
 
 NEIGHBOURS = 20
@@ -22,8 +24,9 @@ def encode_slides(
     network: Network, slides: Sequence[StreamSlide], labels: Sequence[int], device: torch.device
 ) -> tuple[Tensor, Tensor]:
     """Each patch's features, and its slide's label."""
+    encode = partial(WithinMemory(), network)
     with closing(PatchStream(slides, BATCH).in_order()) as batches:
-        features = torch.cat([network(upload(batch.pixels, device)).float() for batch in batches]).cpu()
+        features = torch.cat([encode(upload(batch.pixels, device)).float() for batch in batches]).cpu()
     return features, torch.from_numpy(np.repeat(labels, [len(slide.grid.coords) for slide in slides]))
 
 

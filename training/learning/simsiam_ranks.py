@@ -20,11 +20,11 @@ from slides.imaging.grid import PatchGrid
 from slides.imaging.reader import SlideError
 from training.learning.encoders import EncoderError, EncoderPreset
 from training.learning.examples import TrainingError
+from training.learning.memory import giving_way, no_room_to_train
 from training.learning.patch_stream import StreamSlide
 from training.learning.simsiam import CollapseError, Course, OnStep, Reading, Trainer
 from training.learning.simsiam_settings import SimSiamSettings
 
-NO_ROOM = "The GPU has too little free memory for this batch. Launch again with a smaller batch or more GPUs."
 # All ranks are on this machine, so nothing listens on its network.
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 
@@ -51,10 +51,8 @@ def train(course: Course, device: torch.device, on_step: OnStep) -> None:
 
 
 def _train_here(course: Course, device: torch.device, rank: int, on_step: OnStep) -> None:
-    try:
-        Trainer(course, device, rank).train(on_step)
-    except torch.OutOfMemoryError:
-        raise TrainingError(NO_ROOM) from None
+    refusal = TrainingError(no_room_to_train("batch size, or more GPUs"))
+    giving_way(lambda: Trainer(course, device, rank).train(on_step), lambda: False, refusal)
 
 
 def _watch(processes: list[subprocess.Popen], on_step: OnStep) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import torch
@@ -55,10 +56,10 @@ def train_epoch(
 def bag_logits(network: BagNetwork, store: BagStore, examples: Sequence[Example]) -> Tensor:
     """[examples, classes], on the host."""
     network.eval()
-    half, logits = half_precision(store.device), []
+    forward, logits = partial(_forward, network, half=half_precision(store.device)), []
     with closing(store.stream(examples)) as files:
         for example in examples:
-            values = [_forward(network, block, half) for block in _blocks(example, files)]
+            values = [store.within_memory(forward, block) for block in _blocks(example, files)]
             logits.append(_pool(network, torch.cat(values)))
     return torch.stack(logits).cpu().double()
 
@@ -68,9 +69,10 @@ def explained_predictions(
     network: BagNetwork, temperature: float, store: BagStore, examples: Sequence[Example]
 ) -> Iterator[Prediction]:
     """In float32 on every device, since half precision would tie the ranks of many patches' attention."""
+    forward = partial(store.within_memory, partial(_forward, network, half=False))
     with closing(store.stream(examples)) as files:
         for example in examples:
-            parts = [(_forward(network, b, False), b.sum(0, dtype=torch.float32)) for b in _blocks(example, files)]
+            parts = [(forward(b), b.sum(0, dtype=torch.float32)) for b in _blocks(example, files)]
             values = torch.cat([values for values, _ in parts])
             logits = _pool(network, values).cpu().double()
             attention, evidence = network.explain(values, int(logits.argmax()))

@@ -3,15 +3,13 @@
 Its weights are cast once rather than under autocast, attention is torch's fused kernel, and long runs are compiled.
 """
 
-import logging
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
+from training.learning.compiling import Compilation
 from training.learning.encoders import EncoderPreset
-
-logger = logging.getLogger(__name__)
 
 # Patches times parameters: about a minute's work for a fast GPU, which is when compiling earns back its cost.
 WORTH_COMPILING = 2e13
@@ -26,8 +24,7 @@ class FrozenTimm:
         mean, std = torch.tensor(preset.mean), torch.tensor(preset.std)
         self.scale, self.shift = (1 / (255 * std)).to(device), (-mean / std).to(device)
         self.dtype = dtype
-        self.blocks: list[nn.Module] = list(getattr(model, "blocks", ()))
-        self.compiled = False
+        self.compilation = Compilation()
 
     def expect(self, patches: int) -> None:
         if self.scale.is_cuda and patches * sum(p.numel() for p in self.model.parameters()) >= WORTH_COMPILING:
@@ -35,24 +32,12 @@ class FrozenTimm:
 
     def compile(self, compiler: Callable[..., Callable] = torch.compile) -> None:
         """Block by block: they are alike, so one compilation serves them all."""
-        if not self.compiled:
-            for block in self.blocks:
-                block.forward = compiler(block.forward, dynamic=False)
-            self.compiled = True
+        self.compilation.start(getattr(self.model, "blocks", ()), compiler)
 
     def __call__(self, patches: Tensor) -> Tensor:
         # Scaled in float32, since bfloat16 would round a whole colour channel the same way.
         images = torch.addcmul(self.shift, patches.float(), self.scale).to(self.dtype).permute(0, 3, 1, 2)
-        try:
-            return self._features(images)
-        except Exception as error:  # compiling needs a C compiler and a recent GPU, and fails in many ways
-            if not self.compiled or isinstance(error, torch.OutOfMemoryError):
-                raise
-            logger.warning("The encoder runs uncompiled: %s", error)
-            for block in self.blocks:
-                del block.forward
-            self.blocks, self.compiled = [], False
-            return self._features(images)
+        return self.compilation.run(lambda: self._features(images))
 
     def _features(self, images: Tensor) -> Tensor:
         if self.pooling == "own":

@@ -8,7 +8,7 @@ from training.learning.simsiam_network import SimSiam
 from training.learning.simsiam_settings import SimSiamSettings
 
 
-def small_trainer(slides, checkpoint, checkpoint_seconds=120, identity="", **settings):
+def small_trainer(slides, checkpoint, checkpoint_seconds=120, identity="", device="cpu", **settings):
     course = Course(SimSiamSettings(**settings), slides, None, checkpoint, identity, checkpoint_seconds)
     torch.manual_seed(course.settings.seed)
     layers = [
@@ -17,4 +17,4 @@ def small_trainer(slides, checkpoint, checkpoint_seconds=120, identity="", **set
         for layer in (nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
     ]
     backbone = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
-    return Trainer(course, torch.device("cpu"), network=SimSiam(backbone, 64, 128))
+    return Trainer(course, torch.device(device), network=SimSiam(backbone, 64, 128))

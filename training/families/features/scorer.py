@@ -24,6 +24,7 @@ from training.learning.examples import Prediction
 from training.learning.extraction import extract_features
 from training.learning.feature_files import FeatureError, read_features
 from training.learning.fold_model import FoldModel
+from training.learning.memory import WithinMemory
 from training.learning.steps import PATCHES_PER_PASS
 from training.patch_scores import PatchScores, scores_by_slide
 
@@ -111,11 +112,14 @@ class FeatureScorer(Scorer):
 
     def _values(self, features: np.ndarray) -> list[torch.Tensor]:
         """Each fold's few values for each patch, in double precision so that no attention rounds to zero."""
-        device = self.encoder.device
+        device, within_memory = self.encoder.device, WithinMemory()
+
+        def by_fold(block: torch.Tensor) -> torch.Tensor:
+            floats = block.to(device).float()
+            return torch.stack([network(floats) for network, _ in self._folds], dim=1)
+
         blocks = torch.from_numpy(features).split(PATCHES_PER_PASS[device.type])
-        floats = (block.to(device).float() for block in blocks)
-        by_block = [[network(block) for network, _ in self._folds] for block in floats]
-        return [torch.cat(parts).double() for parts in zip(*by_block, strict=True)]
+        return list(torch.cat([within_memory(by_fold, block) for block in blocks]).double().unbind(1))
 
     def _explain(self, values: list[torch.Tensor], predicted: int) -> tuple[np.ndarray, np.ndarray]:
         """Attention [folds, patches], and the folds' mean evidence [patches, classes]."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
@@ -14,6 +15,7 @@ from torch.nn.functional import interpolate, pad
 from training.learning.augmentation import normalised, to_images
 from training.learning.bags import half_precision
 from training.learning.devices import computed, upload
+from training.learning.memory import WithinMemory
 from training.learning.patch_cnn.network import PatchNetwork
 from training.learning.patch_stream import Batch, PatchStream, StreamSlide
 from training.learning.resnet import FoldedResNet
@@ -48,14 +50,14 @@ def embedder(network: PatchNetwork) -> Callable[[Tensor], Tensor]:
     @torch.no_grad()
     def embed(images: Tensor) -> Tensor:
         count = len(images)
-        if images.is_cuda and (spare := -count % GPU_BATCH_STEP):
+        if images.is_cuda and (spare := -count % min(GPU_BATCH_STEP, 1 << (count - 1).bit_length())):
             images = pad(images, (0,) * 7 + (spare,))
         if folded:
             return folded(network_input(network, images, dtype))[:count].float()
         with precision(device):
             return network.embed(network_input(network, images))[:count].float()
 
-    return embed
+    return partial(WithinMemory(), embed)
 
 
 def score_slides(network: PatchNetwork, slides: Sequence[StreamSlide]) -> Generator[Tensor, None, None]:

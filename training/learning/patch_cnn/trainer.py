@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch.nn.functional import cross_entropy
 
 from training.learning import augmentation as aug
 from training.learning.calibration import fit_temperature
+from training.learning.compiling import IMAGES_WORTH_COMPILING, Compilation
 from training.learning.devices import Device, upload
 from training.learning.encoders import EncoderError
 from training.learning.epochs import EpochTrainer
@@ -45,6 +47,7 @@ class PatchTrainer(EpochTrainer[PatchExample]):
     ) -> None:
         super().__init__(method, settings, examples, n_classes, device)
         self.encoder = f"{settings.architectures[0]}:{settings.start}"
+        self.compilation = Compilation()
         torch.backends.cudnn.benchmark = True  # the network meets few shapes
 
     def _build(self, train: Sequence[PatchExample]) -> PatchNetwork:
@@ -75,19 +78,25 @@ class PatchTrainer(EpochTrainer[PatchExample]):
         stream = PatchStream(streamed(slides), size, seed, pin=self.device.type == "cuda")
         steps, total = stream.steps_per_epoch, torch.zeros((), device=self.device)
         alter = augmenter(self.settings, network.side)
+        if self.device.type == "cuda" and len(labels) * self.settings.epochs >= IMAGES_WORTH_COMPILING:
+            self.compilation.start([network])
+
+        def find_gradients(images: Tensor, truth: Tensor) -> Tensor:
+            optimiser.zero_grad()
+            with precision(self.device):
+                logits = network(network_input(network, images))
+            loss = cross_entropy(logits.float(), truth, class_weights)
+            loss.backward()
+            return loss.detach()
+
         network.train()
         with closing(stream.shuffled(0, steps)) as batches:
             for step, batch in enumerate(batches):
                 optimiser.param_groups[0]["lr"] = learning_rate(self.settings, number - 1 + (step + 0.5) / steps)
                 truth = upload(torch.from_numpy(labels[starts[batch.slides] + batch.patches]), self.device)
                 images = alter(aug.to_images(upload(batch.pixels, self.device)), aug.Dice(seed, step))
-                with precision(self.device):
-                    logits = network(network_input(network, images))
-                loss = cross_entropy(logits.float(), truth, class_weights)
-                loss.backward()
+                total += self.compilation.run(partial(find_gradients, images, truth))
                 optimiser.step()
-                optimiser.zero_grad()
-                total += loss.detach()
         return float(total) / steps
 
     def _validate(self, network: Any, validation: Sequence[PatchExample], class_weights: Tensor) -> tuple[Any, Any]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from training.learning.bags import half_precision
 from training.learning.devices import Device, upload
 from training.learning.epochs import EpochTrainer, labels_of
 from training.learning.fold_model import FoldModel
+from training.learning.memory import WithinMemory
 from training.learning.methods import Method
 from training.learning.resnet3d.augmentation import draw_warps, warp
 from training.learning.resnet3d.network import carry_over
@@ -52,6 +54,7 @@ class ScanTrainer(EpochTrainer[Brain]):
         super().__init__(method, settings, brains, n_classes, device)
         self.width, self.start, self.encoder = len(settings.sequences), start, start.fingerprint if start else ""
         self.volumes, self.half = Volumes(self.device), half_precision(self.device)
+        self.within_memory = WithinMemory()
         torch.backends.cudnn.benchmark = True  # the network only ever meets three shapes
 
     def predict(self, model: FoldModel, case_ids: Collection[str], explain: bool = False) -> Iterator[Verdict]:
@@ -71,6 +74,9 @@ class ScanTrainer(EpochTrainer[Brain]):
                 warps = draw_warps(len(group), settings.size, settings.crop, settings.rotation, rng)
                 volumes = warp(volumes, upload(torch.from_numpy(warps), self.device), settings.crop)
             yield group, volumes.contiguous(memory_format=torch.channels_last_3d)
+
+    def _make_room(self) -> bool:
+        return self.volumes.make_room()
 
     def _build(self, train: Sequence[Brain]) -> Any:
         network = super()._build(train)
@@ -116,7 +122,7 @@ class ScanTrainer(EpochTrainer[Brain]):
 
     @torch.no_grad()
     def _read(self, network: Any, volume: Tensor) -> Tensor:
-        return self._forward(network, cut(volume, windows_of(self.settings))).mean(0)
+        return self.within_memory(partial(self._forward, network), cut(volume, windows_of(self.settings))).mean(0)
 
     def _forward(self, network: Any, volumes: Tensor) -> Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half):

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from training.learning.devices import pinned, run_ahead, upload
 from training.learning.examples import Subject
+from training.learning.memory import drop_half
 
 HOST_BYTES = 2**30
 DEVICE_SHARE = 0.25
@@ -43,6 +44,11 @@ class Volumes:
                 yield torch.stack(
                     [self._keep(brain, read.result()) if read else self.kept[brain.key] for brain, read in group]
                 ).float()
+
+    def make_room(self) -> bool:
+        """Gives up half of the kept volumes, for good."""
+        self.room = 0
+        return drop_half(self.kept, list(self.kept))
 
     def _read(self, brain: Brain) -> Tensor:
         return pinned(torch.from_numpy(brain.read()).half(), self.device)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
 from training.learning.gradcam import grad_cam
+from training.learning.memory import WithinMemory
 from training.learning.resnet3d.settings import Resnet3dSettings
 
 Window = tuple[slice, ...]
@@ -35,10 +36,13 @@ class _Contrast(nn.Module):
 
 def activation(network: nn.Module, volume: Tensor, class_index: int, settings: Resnet3dSettings) -> Tensor:
     """Grad-CAM of the last convolutional stage, on the volume's own grid, with a peak of 1 unless it is all 0."""
-    windows = windows_of(settings)
-    wanted = torch.full((len(windows),), class_index, device=volume.device)
-    contrasted = nn.Sequential(network, _Contrast())
-    _, cells = grad_cam(contrasted, network.get_submodule("layer4"), cut(volume, windows), wanted)
+    windows, contrasted = windows_of(settings), nn.Sequential(network, _Contrast())
+
+    def cells_of(crops: Tensor) -> Tensor:
+        wanted = torch.full((len(crops),), class_index, device=crops.device)
+        return grad_cam(contrasted, network.get_submodule("layer4"), crops, wanted)[1]
+
+    cells = WithinMemory()(cells_of, cut(volume, windows))
     total, count = volume.new_zeros((2, *volume.shape[1:]))
     for window, part in zip(windows, on_voxels(cells, settings.stride, settings.crop), strict=True):
         total[window] += part
