@@ -21,7 +21,7 @@ from django.db.models.deletion import Collector
 from django.db.models.signals import post_delete
 from django.utils import timezone
 
-from cases import audit, store
+from cases import audit, store, traces
 from cases.access import Visitor, blinded_cases
 from cases.errors import Refused
 from cases.models import Blind, Case, Cohort, Site, Task
@@ -61,12 +61,19 @@ def loss_from(row: Deletable, user: Visitor) -> Loss:
 
 
 def delete(row: Deletable, user: Visitor) -> None:
-    """Source slides are never touched: only folders inside the kept store are removed."""
+    """Source slides are never touched: only files inside the store are removed."""
     loss_from(row, user)
     if isinstance(row, Cohort):
         _stop_jobs(row)
     with transaction.atomic(), _refusing_protected(row):
         audit.record(user, "deleted", f"{row._meta.verbose_name} {row}", _cohort_of(row))
+        if isinstance(row, Case):
+            traces.refuse_while_in_use(row.cohort)
+            traces.deleting.send(Case, cases=Case.objects.filter(pk=row.pk))
+        elif isinstance(row, Cohort):
+            traces.deleting.send(Case, cases=row.cases.all())
+            # They name cases, and say nothing of their cohort. Other cohorts' are soon worked out again.
+            transaction.on_commit(partial(shutil.rmtree, store.cache_root() / "evaluations", ignore_errors=True))
         row.delete()
 
 

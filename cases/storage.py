@@ -9,7 +9,7 @@ from pathlib import Path
 
 from django.db import transaction
 
-from cases import audit, store
+from cases import audit, store, traces
 from cases.access import Visitor
 from cases.errors import Refused
 from cases.models import Cohort
@@ -30,7 +30,7 @@ def measure(folder: Path) -> Use:
 
 
 def use_by_kind(root: Path) -> list[Use]:
-    uses = [measure(folder) for folder in root.glob("*/")]
+    uses = [measure(folder) for folder in root.glob("*/") if folder.name != traces.NOTES]
     return sorted((use for use in uses if use.files), key=lambda use: -use.bytes)
 
 
@@ -46,7 +46,7 @@ def clean_cache(user: Visitor, kinds: Sequence[str], needed: Callable[[], Contai
     """Remove these kinds of cached file, save for the `needed` ones, and the cache's stale drafts."""
     found = dict(_stale_drafts())
     for folder in store.cache_root().glob("*/"):
-        if folder.name in kinds:
+        if folder.name in kinds and folder.name != traces.NOTES:
             found |= {path: status for path, status in _files_in(folder) if not _is_draft(path)}
     with transaction.atomic():
         _refuse_while_jobs_run()

@@ -7,6 +7,7 @@ from cases.models import ID_LENGTH, BelongsToCase, Cohort
 
 BASELINE = 0
 MAX_TIMEPOINT = 99
+WORDS_LENGTH = 100
 
 
 def visit_name(timepoint: int) -> str:
@@ -28,6 +29,7 @@ class Scan(BelongsToCase):
         READY = "ready"
         PENDING = "pending", "Being checked"
         NEEDS_SEQUENCE = "needs_sequence", "Needs sequence"
+        NEEDS_VISIT = "needs_visit", "Needs visit"
         DUPLICATE = "duplicate", "Second copy"
         UNREADABLE = "unreadable"
 
@@ -39,6 +41,8 @@ class Scan(BelongsToCase):
     kind = models.CharField(max_length=20, choices=Kind, blank=True, help_text="Empty while it is not known.")
     timepoint = models.PositiveSmallIntegerField(default=BASELINE, help_text="0 is the baseline, 1 the next visit.")
     visit_key = models.CharField(max_length=32, blank=True, help_text="Shared by the scans of a study.")
+    visit_words = models.CharField(max_length=WORDS_LENGTH, blank=True, help_text="In its names, perhaps for a visit.")
+    needs_visit = models.BooleanField(default=False, help_text="Nobody has said which visit those words stand for.")
     corrected = models.BooleanField(default=False, help_text="A person set its kind and timepoint, so imports do not.")
     state = models.CharField(max_length=20, choices=State, default=State.PENDING)
     reason = models.TextField(blank=True)
@@ -68,7 +72,7 @@ class Scan(BelongsToCase):
 
     @property
     def visit(self) -> str:
-        return visit_name(self.timepoint)
+        return "Visit not set" if self.needs_visit else visit_name(self.timepoint)
 
     @property
     def is_usable(self) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from cases import store
+from cases import store, traces
 from jobs.running import Run
 from mri.imaging.errors import ScanError
 from mri.imaging.reading import read_volume, volume_digest
@@ -33,6 +33,9 @@ def prepared(
     wanted = [kind for kind in Scan.SEQUENCES if kind in scans] if sequences is None else sequences
     if absent := [kind for kind in wanted if kind not in scans]:
         raise ScanError(f"There is no {' or '.join(absent)} scan.")
+    for scan in scans.values():
+        traces.note(scan.digest, "scans", result.visit_key)
+        traces.note(scan.digest, "scan-cubes", result.key)
     missing = [kind for kind in wanted if not result.has(kind)]
     if not missing and result.has_frame(scans):
         return result

@@ -3,6 +3,7 @@ from typing import Any
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import mixins, serializers
+from rest_framework.decorators import action
 from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -11,7 +12,7 @@ from rest_framework.routers import SimpleRouter
 from cases.access import Role
 from cases.models import Case, Cohort
 from cases.rest import GuardedViewSet, VisibleRow, validated
-from mri.corrections import correct, delete_scan
+from mri.corrections import correct, delete_scan, move_to_visit, scans_named
 from mri.models import MAX_TIMEPOINT, Scan
 from mri.status import with_twins
 
@@ -24,7 +25,7 @@ class ScanSerializer(serializers.ModelSerializer):
         model = Scan
         fields = (
             *("id", "cohort", "name", "case", "case_name", "kind", "timepoint", "corrected", "state", "reason"),
-            *("shape", "spacing", "duplicate_of"),
+            *("shape", "spacing", "duplicate_of", "visit_words", "needs_visit"),
         )
 
 
@@ -37,6 +38,15 @@ class ScanFilterSerializer(serializers.Serializer):
 class ScanCorrectionSerializer(serializers.Serializer):
     kind = serializers.ChoiceField(Scan.Kind.choices, allow_blank=True, required=False)
     timepoint = serializers.IntegerField(min_value=0, max_value=MAX_TIMEPOINT, required=False)
+
+
+class ScanVisitsSerializer(serializers.Serializer):
+    cohort = VisibleRow(queryset=Cohort.objects.all(), role=Role.RESEARCHER)
+    timepoint = serializers.IntegerField(min_value=0, max_value=MAX_TIMEPOINT)
+    words = serializers.CharField(default="", help_text="Takes the scans with these `visit_words`.")
+    scans = serializers.ListField(
+        child=serializers.IntegerField(min_value=1, max_value=2**62), default=list, max_length=10_000
+    )
 
 
 @extend_schema_view(list=extend_schema(parameters=[ScanFilterSerializer]))
@@ -54,6 +64,15 @@ class ScanViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.Destr
         """Corrects the sequence or the timepoint, of which 0 is the baseline."""
         correct(scan := self.get_object(), request.user, **validated(ScanCorrectionSerializer, request))
         return Response(ScanSerializer(scan).data)
+
+    @extend_schema(request=ScanVisitsSerializer, responses=dict)
+    @action(["POST"], detail=False)
+    def visits(self, request: Request) -> Response:
+        """Sets the timepoint of many scans: those with the `words`, or else those listed."""
+        given = validated(ScanVisitsSerializer, request)
+        scans = Scan.objects.visible_to(request.user, Role.RESEARCHER).filter(cohort=given["cohort"])
+        chosen = scans_named(scans, given["words"]) if given["words"] else scans.filter(pk__in=given["scans"])
+        return Response({"moved": move_to_visit(chosen, given["timepoint"], request.user)})
 
     def perform_destroy(self, instance: Scan) -> None:
         if instance.cohort.role_of(self.request.user) != Role.ADMIN:

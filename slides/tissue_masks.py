@@ -5,7 +5,7 @@ from pathlib import Path
 
 from django.db.models import QuerySet
 
-from cases import store
+from cases import store, traces
 from slides.files import confirm_unchanged, open_slide
 from slides.imaging import tissue
 from slides.imaging.reader import SlideReader
@@ -19,6 +19,11 @@ NONE_LEFT = "Its regions leave no tissue. Change or delete those that remove tis
 
 def tissue_key(slide: Slide) -> str:
     return _key(slide, slide.corrections)
+
+
+def tissue_keys(slide: Slide) -> set[str]:
+    """As detected, and as corrected."""
+    return {_key(slide, ""), tissue_key(slide)}
 
 
 def tissue_of(slide: Slide) -> Tissue:
@@ -42,7 +47,7 @@ def detected(slide: Slide) -> Tissue:
 def detect_and_store(slide: Slide, reader: SlideReader) -> Tissue:
     found = tissue.detect_tissue(reader, slide.mpp or 0)
     confirm_unchanged(slide)
-    return _stored(found, _mask_path(slide))
+    return _stored(found, slide)
 
 
 def apply_corrections(slide: Slide) -> None:
@@ -89,11 +94,12 @@ def _correct_and_store(slide: Slide) -> Tissue:
         polygons(Region.Purpose.ADD), polygons(Region.Purpose.REMOVE), polygons(Region.Purpose.LIMIT) or None
     )
     # Stored under these regions' own fingerprint, since `slide` may be older than they are.
-    return _stored(found, _mask_path(slide, _fingerprint(region.key for region in regions)))
+    return _stored(found, slide, _fingerprint(region.key for region in regions))
 
 
-def _stored(found: Tissue, path: Path) -> Tissue:
-    with store.writing(path) as draft:
+def _stored(found: Tissue, slide: Slide, corrections: str = "") -> Tissue:
+    traces.note(slide.digest, "tissue", _key(slide, corrections))
+    with store.writing(_mask_path(slide, corrections)) as draft:
         found.save(draft)
     return found
 

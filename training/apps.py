@@ -8,9 +8,12 @@ class TrainingConfig(AppConfig):
     def ready(self) -> None:
         from analytics.studies import sources
         from cases.access import Role
+        from cases.traces import deleting
         from jobs.kinds import Kind, Queue, register
         from training.scan_maps import forget_pictures
+        from training.traces import forget_inputs
 
+        deleting.connect(forget_inputs)
         post_delete.connect(forget_pictures, sender="mri.Scan")
         sources.register("training.study_source")
         register("experiment", Kind("training.running.run_experiment", Queue.BATCH, Role.RESEARCHER))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from cases import store
+from cases import store, traces
 from cases.errors import refusing
 from jobs.running import Run
 from slides.files import confirm_unchanged, open_slide
@@ -142,6 +142,7 @@ def _fetch(encoder: StoredEncoder, slide: Slide) -> Features:
         raise SlideError(f"{encoder} holds no features of it.") from error
     features = Features(store.fingerprint(slide.digest, encoder.key), info.patches, info.mpp)
     if not features.path.exists():
+        traces.note(slide.digest, "features", features.key)
         with store.writing(features.path) as draft:
             shutil.copyfile(kept, draft)
     return features
@@ -157,6 +158,7 @@ def _extract(
         advance(done - reported)
         reported = done
 
+    traces.note(slide.digest, "features", path.stem)
     with store.writing(path) as draft, refusing(EncoderError):
         extract_features(encoder, PatchReader(reader, grid), grid, draft, on_progress)
         confirm_unchanged(slide)

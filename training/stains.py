@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from cases import store
+from cases import store, traces
 from slides.files import confirm_unchanged
 from slides.imaging.grid import patch_grid
 from slides.imaging.patches import PatchReader
@@ -40,6 +40,7 @@ def stain_of(slide: Slide, reader: SlideReader, method: StainMethod) -> SlideSta
     except stain.DegenerateStain as error:
         fitted = SlideStain(fault=str(error))
     confirm_unchanged(slide)
+    traces.note(slide.digest, "stains", path.stem)
     with store.writing(path) as draft:
         draft.write_text(json.dumps(asdict(fitted)))
     return fitted

@@ -25,7 +25,10 @@ def delete_cohort(request: HttpRequest, pk: int) -> HttpResponse:
 
 def delete_case(request: HttpRequest, pk: int) -> HttpResponse:
     case = find(request, Case, pk, Role.ADMIN)
-    consequence = "Files on the server are not touched. Experiments and import reports keep what they say of it."
+    consequence = (
+        "Uploaded and cached copies of its images go too, but files imported from a server folder are not touched. "
+        "Experiments and import reports keep what they say of it."
+    )
     back, then = reverse("case-edit", args=[pk]), reverse("cases", args=[case.cohort_id])
     return _confirm(request, case, case.cohort, "cases", consequence, back=back, then=then)
 

@@ -15,7 +15,7 @@ from cases.models import Case, Cohort
 from frontend.views.common import find, page_of, refusal_as_message, searched, valid
 from jobs.models import Job
 from mri import status
-from mri.corrections import correct, delete_scan, discard_stopped_uploads
+from mri.corrections import correct, delete_scan, discard_stopped_uploads, doubted_words
 from mri.models import MAX_TIMEPOINT, Scan, visit_name
 from mri.preprocessing_job import WHOLE_COHORT, preprocess_cohort
 from mri.visits import CaseVisit, Progress, visits_of, visits_to_tally
@@ -28,7 +28,7 @@ INCOMPLETE, FAILED = "incomplete", "failed"
 
 class CorrectionForm(forms.Form):
     kind = forms.ChoiceField(label="Sequence", choices=Scan.Kind.choices, required=False)
-    timepoint = forms.IntegerField()
+    timepoint = forms.IntegerField(required=False)
 
 
 def scan_list(request: HttpRequest, pk: int) -> HttpResponse:
@@ -62,6 +62,7 @@ def scan_list(request: HttpRequest, pk: int) -> HttpResponse:
         "cases": [(case, status.what_is_missing(case.scans.all(), expected), by_case[case.pk]) for case in page],
         "states": [(Scan.State(name), count) for name, count in states.items()],
         "incomplete": incomplete.count(),
+        "doubted": doubted_words(scans),
         "kinds": Scan.Kind.choices,
         "visits": [visit_name(timepoint) for timepoint in range(min(latest + 2, MAX_TIMEPOINT) + 1)],
         "job": jobs.filter(kind="import-scans", state__in=Job.ACTIVE).order_by("pk").first(),

@@ -31,11 +31,18 @@ _FILLER = _word(
     r"dicoms?|dcm|nii|nifti|anat|mri?|scans?|images?|img|data|raw|brain|head|ax|axial|sag|sagittal|cor|coronal|[23]d"
     rf"|(?:se|st|series|study){_GAP}\d*"
 )
+_STUDY = _word(rf"study{_GAP}(\d+)")
+_PROCESSING = _word(
+    rf"(?:pre)?processed|(?:co)?registered|(?:un|skull{_GAP})?stripped|resampled|normali[sz]ed|structural|orig(?:inal)?"
+    r"|masks|segmentations|niftis|sub|(?:acq|ce|rec|run|desc|space|label|res|echo|part)-[a-z\d]+"
+)
 
 _TREATMENT = r"op(?:erative)?|surgery|treatment|therapy|tx|rt|chemo"
+# The folders of DICOM series are never stored, so nobody can be asked about them as about other words.
+_LATER_ELSEWHERE = r"progression|recurrent|rezidiv|verlauf|nachsorge|r[ée]cidiv[ea]|suivi|seguimiento"
 _FIRST_VISIT = _word(rf"(?:ses-)?(?:baseline|pre{_GAP}(?:{_TREATMENT}))|ses-(?:pre|bl)")
 _LATER_VISIT = _word(
-    rf"(?:(?:ses-)?(?:follow{_GAP}up|fu|post{_GAP}(?:{_TREATMENT})|recurrence|relapse)|ses-post)"
+    rf"(?:(?:ses-)?(?:follow{_GAP}up|fu|post{_GAP}(?:{_TREATMENT})|recurrence|relapse|{_LATER_ELSEWHERE})|ses-post)"
     rf"(?:{_GAP}(?P<number>\d\d?))?"
 )
 _TIMED_VISIT = _word(rf"(?:(?:ses-)?(?:week|month){_GAP}|ses-[mw])\d{{1,3}}|(?:ses-)?\d{{1,3}}-?(?:week|month)s?")
@@ -103,6 +110,18 @@ def _visit_in(name: str) -> VisitHint:
         later = 1 < int(number) <= _LARGEST_COUNT
         return VisitHint(match[0], order=number.zfill(14), baseline=False if later else None)
     return VisitHint()
+
+
+def unknown_words(name: str) -> list[str]:
+    """In lower case, all that says nothing known of a sequence, a mask or a visit."""
+    studies = [f"study{match[1]}" for match in _STUDY.finditer(name)]  # filler in an id, but not under one
+    for pattern in (*_VISITS, _PROCESSING, *_NO_ID, _PLAIN, _ENHANCED):
+        name = pattern.sub(" ", name)
+    return [*studies, *re.findall(r"[^\W_]+", name.casefold())]
+
+
+def before_sequence(name: str) -> str:
+    return name[: min((match.start() for each in (_T1, _T2, _FLAIR) if (match := each.search(name))), default=0)]
 
 
 def id_in(name: str) -> str:

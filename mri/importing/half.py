@@ -9,10 +9,11 @@ from cases.access import Visitor
 from cases.bulk import update_rows
 from cases.importing.plan import Outcome, Plan
 from jobs.operations import enqueue
+from mri.importing.doubts import doubt_visits
 from mri.importing.sources import Source, Sources
 from mri.importing.timepoints import set_timepoints
 from mri.models import Scan
-from mri.states import NO_SEQUENCE, WAITING, settle
+from mri.states import NO_SEQUENCE, NO_VISIT, WAITING, settle
 
 SEVERAL_IDS = "This case's series bear different patient ids. All are taken, so check that they are of one person."
 
@@ -35,6 +36,9 @@ class ScanHalf:
         stored_of: dict[str, list[Scan]] = defaultdict(list)
         for scan in Scan.objects.filter(cohort=self.plan.cohort.pk).select_related("case").defer("case__columns"):
             stored_of[scan.case.name].append(scan)
+        for case, sources in sources_of.items():
+            self._time_case(sources, stored_of[case])
+        doubt_visits(sources_of, stored_of)
         for case, sources in sources_of.items():
             self._match_case(sources, stored_of[case])
             if len({source.series.patient_id for source in sources if source.series}) > 1:
@@ -64,10 +68,12 @@ class ScanHalf:
             enqueue("import-scans", title, cohort, user, folder=self.folder, uploaded=options.uploaded, scans=scans).pk
         ]
 
-    def _match_case(self, sources: list[Source], stored: list[Scan]) -> None:
+    def _time_case(self, sources: list[Source], stored: list[Scan]) -> None:
         before = [scan.timepoint for scan in stored]
         set_timepoints(sources, stored)
         self.retimed += [scan for scan, timepoint in zip(stored, before, strict=True) if scan.timepoint != timepoint]
+
+    def _match_case(self, sources: list[Source], stored: list[Scan]) -> None:
         by_path, by_name = {scan.path: scan for scan in stored}, {scan.name: scan for scan in stored}
         taken = {by_path[str(source.path)].name for source in sources if str(source.path) in by_path}
         for source in sources:
@@ -78,9 +84,10 @@ class ScanHalf:
             source.entry.slide = scan.name
             if scan.pk is None:
                 scan.visit_key = source.visit_key
+                scan.visit_words, scan.needs_visit = source.visit_words, source.needs_visit
                 self.due.append((scan, source))
                 guess = f"{scan.place}." if scan.kind else NO_SEQUENCE
-                source.entry.mark(Outcome.ADDED, guess)
+                source.entry.mark(Outcome.ADDED, NO_VISIT.format(scan.visit_words) if scan.needs_visit else guess)
             else:
                 self._meet_again(scan, source)
 

@@ -4,7 +4,9 @@ The names of DICOM files and of their folders often hold the patient's name, so 
 """
 
 import hashlib
+import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from cases.names import tidy
 from cases.visits import patient_and_visit
 from mri.imaging.dicom_headers import Series
 from mri.imaging.discovery import TABLE, Findings, find_scans
-from mri.importing.guessing import VisitHint, guess_kind, guess_visit, is_other_sequence
+from mri.importing.guessing import VisitHint, before_sequence, guess_kind, guess_visit, is_other_sequence, unknown_words
 from mri.importing.matching import Matcher, Owner, Unmatched, stem_of
 from mri.models import BASELINE
 
@@ -35,6 +37,10 @@ class Source:
     series: Series | None = None
     timepoint: int = BASELINE
     visit_key: str = ""
+    words: Sequence[str] = ()  # of its names, with no known meaning
+    visit_like: Sequence[str] = ()  # those that stand where a visit would
+    visit_words: str = ""
+    needs_visit: bool = False
 
 
 def nifti_stamp(path: Path, uploaded: bool) -> str:
@@ -87,7 +93,12 @@ class Sources:
                 VisitHint(timepoint=hint.timepoint, baseline=hint.baseline),
             )
         entry.case, stamp = owner.case, nifti_stamp(path, self.options.uploaded)
-        return Source(entry, name[-MAX_NAME_LENGTH:], guess_kind(names[:2]), hint, stamp, path.resolve())
+        source = Source(entry, name[-MAX_NAME_LENGTH:], guess_kind(names[:2]), hint, stamp, path.resolve())
+        given = [stem, *(each.name for each in self.matcher.folders_of(path.parent) if each != self.root)]
+        if self.matcher.named_root and _without(owner, self.root.name) is not None:
+            given.append(self.root.name)
+        source.words, source.visit_like = _unknown_words(owner, ["" if identifies(each) else each for each in given])
+        return source
 
     def _series(self, series: Series) -> Source | None:
         top = self._top(series.folder)
@@ -143,6 +154,23 @@ def _counted_alike(sources: list[Source]) -> list[Source]:
             if source.hint.order and int(source.hint.order) == 1 and source.hint.baseline is None:
                 source.hint = source.hint._replace(baseline=False)
     return sources
+
+
+def _without(owner: Owner, name: str) -> str | None:
+    """None unless the name holds the case's id."""
+    rest, count = re.subn(rf"(?i)(?<![^\W_]){re.escape(owner.spelt)}(?![^\W_])", " ", name, count=1)
+    return rest if count else None
+
+
+def _unknown_words(owner: Owner, names: list[str]) -> tuple[list[str], list[str]]:
+    """All of them, and those that stand where a visit would. `names` run from the file's own outwards."""
+    rests = [_without(owner, name) for name in names]
+    stem, *folders = (name if rest is None else rest for name, rest in zip(names, rests, strict=True))
+    under_case = max((place for place, rest in enumerate(rests) if rest is not None), default=0)
+    suspects = [folder for folder in folders[:under_case] if not guess_kind([folder])]
+    suspects += [before_sequence(stem)] if rests[0] is not None else []
+    words = dict.fromkeys(word for name in (*reversed(folders), stem) for word in unknown_words(name))
+    return list(words), [word for name in suspects for word in unknown_words(name)]
 
 
 def _checked(owner: Owner) -> Owner:

@@ -94,6 +94,7 @@ def _bodies(world, ids):
         "invitation-new api:invitation-list": cohort | {"role": "researcher", "days": 7},
         "scan-correct api:scan-detail": {"kind": "T2", "timepoint": 0},
         "api:survival-task-list api:survival-task-preview api:survival-task-detail": cohort | survival,
+        "api:scan-visits scans-visits": cohort | {"scans": [ids["scan"]], "timepoint": 1},
         "api:import-detail": {"overwrite": True},
         "api:slide-retry api:feature-export-list features-export": cohort | {"encoder": "resnet18", "mpp": 0.5},
         "api:slide-regions": {"put": [{"id": "1" * 32, "polygons": [SQUARE], "class_name": "tumour"}]},

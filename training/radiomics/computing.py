@@ -7,7 +7,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-from cases import store
+from cases import store, traces
 from cases.errors import Refused
 from jobs.running import Run
 from mri.imaging.errors import ScanError
@@ -45,6 +45,8 @@ def compute(run: Run | None, scans: Mapping[str, Scan], sequence: str, key: str)
         raise ScanError("Its scans, or the software that reads them, changed after the launch.")
     visit = prepared(run, scans, sequences=[sequence])
     features = radiomics_of(visit.image(sequence), visit.image(TUMOUR), BINS)
+    for scan in scans.values():
+        traces.note(scan.digest, "radiomics", key)
     with store.writing(_path(key)) as draft:
         draft.write_text(json.dumps(features))
 

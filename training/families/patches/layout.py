@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from django.db.models import F
 
-from cases import store
+from cases import store, traces
 from cases.models import Cohort
 from jobs.running import Run
 from slides.files import open_slide
@@ -100,6 +100,7 @@ def lay_out_rows(run: Run, rows: Sequence[Enrolment], grid_for: Callable[[Slide,
                 places = hashlib.sha256(grid.coords.tobytes()).hexdigest()
                 row.features_key = store.fingerprint(row.digest, places, grid.extent, grid.shape, grid.mpp)
                 if not layout_path(row).exists():
+                    traces.note(row.digest, "layouts", row.features_key)
                     Layout(grid, colours_of(reader, grid)).save(layout_path(row))
             row.failure, row.patches, row.mpp = "", len(grid.coords), grid.mpp
         except SlideError as error:
