@@ -13,17 +13,13 @@ from analytics.stats.evaluation import evaluate
 from analytics.stats.ratings import Rating
 from analytics.stats.scheme import Scheme
 from analytics.targets import Target
-from cases.bulk import json_by
-from cases.classes import class_key, words_in
-from cases.models import Task
-from cases.numbers import decimal_mark, number_in
+from training.ages import ages_in
 from training.learning.methods import METHODS
 from training.learning.splits import Fold
 from training.models import TAKING_PART, Experiment
 
 AGE = "Age alone"
 SIGNIFICANT = 0.05
-_OF_THE_OUTCOME = {"death", "died", "last", "follow", "followup", "progression", "recurrence", "relapse", "event"}
 
 
 def against_age(
@@ -31,10 +27,10 @@ def against_age(
 ) -> dict[str, Any]:
     """For metrics.json: the model and age as two raters of one evaluation, or the reason why there is none."""
     rows = list(experiment.enrolments.filter(TAKING_PART).values_list("case_name", "label", "case__columns"))
-    sources = set(map(class_key, experiment.task.source_columns if experiment.task else ()))
-    column, ages = _ages({name: cells or {} for name, _, cells in rows}, sources)
+    cells_of = {name: cells or {} for name, _, cells in rows}
+    column, ages = ages_in(cells_of, experiment.task, experiment.settings.get("age_column", ""))
     if not column:
-        reason = "the cohort has no column of ages to learn from. Import one, with Age in its name, and run again."
+        reason = "the cohort has no column of ages to learn from. Choose one as Age column, and run again."
         return {"column": None, "reason": f"Age alone is the baseline to beat, but {reason}"}
     target = Target(**experiment.target)
     labels = {name: target.classes.index(target.class_of[label]) for name, label, _ in rows}
@@ -49,28 +45,6 @@ def against_age(
     sizes = {(fold.repeat, fold.fold): (len(fold.train) + len(fold.validation), len(fold.test)) for fold in folds}
     evaluation = evaluate(both, scheme, seed=experiment.settings["seed"], fold_sizes=sizes)
     return {"column": column, "reason": None, "without_age": len(rows) - len(ages), "evaluation": evaluation}
-
-
-def age_column(task: Task) -> str:
-    """Empty if the cohort has none."""
-    cells_of = json_by(task.cohort.cases.filter(labels__task=task), "name", "columns")
-    return _ages(cells_of, set(map(class_key, task.source_columns)))[0]
-
-
-def _ages(cells_of: Mapping[str, Mapping[str, Any]], sources: set[str]) -> tuple[str, dict[str, float]]:
-    """Of the columns that are named for age and mostly hold numbers, the fullest, and then the most plainly named."""
-    found = {}
-    for column in {column for cells in cells_of.values() for column in cells}:
-        words = set(words_in(column))
-        if "age" in words and not words & _OF_THE_OUTCOME and class_key(column) not in sources:
-            cells = {case: str(own[column]) for case, own in cells_of.items() if column in own}
-            mark = decimal_mark(cells.values())
-            numbers = {case: number_in(cell, mark) for case, cell in cells.items()}
-            ages = {case: number.value for case, number in numbers.items() if number}
-            if len(ages) >= len(cells_of) / 2 and len(set(ages.values())) > 1:
-                found[column] = ages
-    best = min(found, key=lambda name: ("group" in words_in(name), -len(found[name]), len(name), name), default="")
-    return best, found.get(best, {})
 
 
 def _fit(experiment: Experiment, names: Sequence[str], ages: Mapping[str, float], labels: Mapping[str, int]) -> Any:

@@ -8,7 +8,7 @@ from cases.models import Task
 from frontend.forms.experiments import task_fields
 from frontend.forms.settings_fields import field_for
 from mri.status import sequences_in
-from training.age_baseline import age_column
+from training.ages import age_column
 from training.families import family_of
 from training.grids.table_one import NETWORK, TableOne
 from training.learning.methods import METHODS

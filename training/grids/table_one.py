@@ -9,7 +9,8 @@ from cases.errors import Refused
 from cases.lookup import named
 from cases.models import Task
 from mri.models import Scan
-from training.age_baseline import AGE, age_column
+from training.age_baseline import AGE
+from training.ages import age_column
 from training.grids.planning import DataSet, GridPlan, GridProposal, Row, plan_grid
 from training.learning.methods import METHODS
 from training.selection import Inclusion
@@ -48,12 +49,13 @@ def plan_table_one(asked: TableOne, user: Visitor | None) -> GridPlan:
     if set_by_row := {key.strip().lower().replace("-", "_") for key in asked.settings} & _OF_THE_FORM:
         raise Refused(f"{min(set_by_row)} has an option of its own, so it is no setting here.", "settings")
     preset = asked.preset and named(PRESETS, asked.preset, "preset", "preset")
+    age = {"age_column": age_column(asked.task, asked.age)} if asked.age else {}
     proposal = GridProposal(
         task=asked.task,
         rows=rows,
         data_sets=[DataSet(folds=asked.folds)],
         preset=preset if asked.sequences else "",
-        settings={**asked.settings, "repeats": asked.repeats},
+        settings={**age, **asked.settings, "repeats": asked.repeats},
         grouping=asked.grouping,
         inclusion=asked.inclusion,
         name=asked.name or f"{asked.task} · Table 1",

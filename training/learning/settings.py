@@ -16,6 +16,11 @@ def setting(default: Any, title: str, description: str, *, advanced: bool = Fals
     return Field(default, title=title, description=description, json_schema_extra=extra, **bounds)
 
 
+def age_setting() -> Any:
+    """For methods that take whole cases."""
+    return setting("", "Age column", "The model is compared with one of age alone. If empty, its name finds it.")
+
+
 class CommonSettings(BaseModel):
     """How cases are split and weighted, whatever the method."""
 

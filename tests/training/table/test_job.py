@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from cases.errors import Refused
 from cases.importing.operations import run_import, table_from
 from cases.importing.options import Options
 from cases.models import Label, Task
 from tests.training.scan_cohorts import scan_task, start
 from tests.training.table.cohorts import STAGE, finished, table_task
 from training import age_baseline, results
+from training.ages import age_choices
 from training.learning.splits import folds_to_rows
 from training.methods_text import methods_text
 from training.radiomics.tables import import_table
@@ -68,6 +70,18 @@ def test_without_an_age_the_results_say_so_and_fine_tuning_refits(cohort, work_o
     assert metrics["table_inputs"]["features"][0]["weights"]["good"] > 0
     assert text.startswith("We used 59 cases from 2 sites")
     assert not any(word in text for word in ("slide", "epoch", "PyTorch"))
+
+
+def test_the_column_of_ages_can_be_chosen_and_is_found_in_other_languages(cohort, work_off):
+    task = table_task(cohort)
+    for case in cohort.cases.all():
+        case.columns = dict.fromkeys(("LJ bei OP", "Âge au décès", "Alter (Jahre)"), case.columns["Age"]) | {"Ort": "x"}
+        case.save()
+    assert list(age_choices(task, None).values())[:2] == ["Alter (Jahre) (found by its name)", "Alter (Jahre)"]
+    with pytest.raises(Refused, match="Ort needs numbers"):
+        finished(work_off, task, radiomics="Core", age_column="ort")
+    experiment = finished(work_off, task, radiomics="Core", age_column="lj bei op")
+    assert results.metrics_of(experiment)["age_baseline"]["column"] == "LJ bei OP"
 
 
 def test_the_real_upenn_tables(cohort, work_off, shared):

@@ -63,6 +63,13 @@ def test_cells_become_numbers_or_categories():
 
     assert read("52,5", "Not Available", ">89", "61 years", "none") == [52.5, 89, 61]
     assert read("1", "2", "4a", "NA") == ["1", "2", "4a"]
+    assert read("<40", "40-60", ">60") == ["<40", "40-60", ">60"]
+    assert read("GTR", "STR", "0", "GTR") == ["GTR", "STR", "0", "GTR"]
+    for stray in ("pending", "8O", "70-80", "80?", "80a"):
+        with pytest.raises(Refused, match="case 3 has"):
+            read("60", "80", "60", stray)
+    with pytest.raises(Refused, match="case 4 has 'yes'"):
+        read("0", "1", "0", "1", "yes", "no", "y")
     assert read("None", "Surgery", "surgery", "Surgery") == ["None", "Surgery", "Surgery", "Surgery"]
     with pytest.raises(Refused, match="case 20 has '8 months'"):
         read(*(f"{age} years" for age in range(20)), "8 months")

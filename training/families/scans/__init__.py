@@ -9,6 +9,7 @@ from analytics.targets import Target
 from cases.access import Visitor
 from cases.models import Task
 from mri.prepared import Prepared
+from training.ages import age_choices, with_age_checked
 from training.families.family import Admission, Family
 from training.families.scans import origins, wording
 from training.families.scans.enrolling import enrol_scans
@@ -25,12 +26,15 @@ class ScanFamily(Family):
     noun = "case"
 
     def choices(self, setting: str, task: Task, user: Visitor | None) -> Mapping[str, str] | None:
+        if setting == "age_column":
+            return age_choices(task, user)
         if setting != "start_from":
             return None
         sources = origins.sources_for(task.cohort, user)
         return {"": "Scratch", **{str(source.pk): origins.title_of(source) for source in sources}}
 
     def admit(self, task: Task, target: Target, inclusion: Inclusion, settings: Any, user: Visitor | None) -> Admission:
+        settings = with_age_checked(task, settings)
         rows = enrol_scans(task, target, inclusion, settings.sequences)
         if not settings.start_from:
             return Admission(settings, rows)

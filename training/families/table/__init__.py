@@ -14,6 +14,7 @@ from cases.access import Visitor, blinded_cases
 from cases.classes import is_missing
 from cases.models import Cohort, Task
 from training import findings
+from training.ages import age_choices, with_age_checked
 from training.families.family import Admission, Family
 from training.families.table import wording
 from training.families.table.columns import is_source
@@ -42,6 +43,8 @@ class TableFamily(Family):
         return not cohort.slides.exists() and not cohort.scans.exists()
 
     def choices(self, setting: str, task: Task, user: Visitor | None) -> Mapping[str, str] | None:
+        if setting == "age_column":
+            return age_choices(task, user)
         if setting not in ("columns", "radiomics"):
             return None
         if user and blinded_cases(user).filter(cohort=task.cohort).exists():
@@ -50,7 +53,7 @@ class TableFamily(Family):
 
     def admit(self, task: Task, target: Target, inclusion: Inclusion, settings: Any, user: Visitor | None) -> Admission:
         enrolments = list(enrol_cases(task, target, inclusion))
-        return Admission(take_inputs(task, settings, enrolments), enrolments)
+        return Admission(with_age_checked(task, take_inputs(task, settings, enrolments)), enrolments)
 
     def warnings(self, plan: Plan) -> Iterable[str]:
         return suspicions(plan)

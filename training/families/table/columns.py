@@ -1,5 +1,6 @@
 """The clinical columns that a model may take, and what their cells mean."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
@@ -10,7 +11,8 @@ from cases.models import Task
 from cases.numbers import decimal_mark, lacks_number, number_in
 
 MOST_CATEGORIES = 30
-MOST_CODES = 10  # with more distinct numbers than this, a column is a measurement even if a cell holds text
+_STAGE = re.compile(r"\d ?[a-d]?", re.IGNORECASE)
+_BAND = re.compile(r"[<>≤≥].*|.*\d\+|[\d.,]+ ?(-|–|to) ?[\d.,]+\D*")
 
 Values = dict[str, float] | dict[str, str]
 
@@ -42,12 +44,21 @@ def read_column(column: str, cells: Mapping[str, str]) -> Values:
     numbers = {cell: found for cell, found in numbers.items() if found.unit in ("", unit)}
     if len(numbers) == len(distinct) and (numbers or not classes_of(cells.values())):
         return {case: numbers[cell].value for case, cell in cells.items() if cell in numbers}
-    if len(numbers) > max(MOST_CODES, len(distinct) / 2):
+    if _is_measurement([cell for cell in cells.values() if cell in distinct], numbers):
         case = next(case for case, cell in cells.items() if cell in distinct and cell not in numbers)
         problem = f"{column} holds numbers, but case {case} has '{cells[case][:60]}'."
-        raise Refused(f"{problem} Correct that cell, or leave it empty, and import the table again.", "columns")
+        advice = "Correct that cell or leave it empty or, if these are categories, begin each with a letter."
+        raise Refused(f"{problem} {advice} Then import the table again.", "columns")
     categories = classes_of(cells.values())
     if (count := len(set(categories.values()))) > MOST_CATEGORIES:
         problem = f"{column} has {count:,} different values that are not numbers, like ids, dates or notes."
         raise Refused(f"{problem} A column can have {MOST_CATEGORIES} categories at most.", "columns")
     return {case: categories[cell] for case, cell in cells.items() if cell in categories}
+
+
+def _is_measurement(filled: Sequence[str], numbers: Collection[str]) -> bool:
+    """Despite its text. Stages such as 4a, and bands such as <40, 40-60 and >60, are categories."""
+    distinct = set(filled)
+    if len(numbers) < 2 or all(map(_STAGE.fullmatch, distinct)) or all(map(_BAND.fullmatch, distinct)):
+        return False
+    return 2 * len(numbers) >= len(distinct) or 2 * sum(cell in numbers for cell in filled) >= len(filled)

@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import field_validator
 
-from training.learning.settings import EpochSettings, setting
+from training.learning.settings import EpochSettings, age_setting, setting
 
 SequenceName = Literal["T1", "T1Gd", "T2", "FLAIR"]
 SEQUENCES: tuple[str, ...] = get_args(SequenceName)
@@ -23,6 +23,7 @@ class Resnet3dSettings(EpochSettings):
         "Start from",
         "A finished 3-D ResNet experiment of another cohort, whose architecture and weights this one continues from.",
     )
+    age_column: str = age_setting()
     size: int = setting(
         128, "Size (voxels)", "Each brain is resized to a cube with this side.", ge=24, le=192, multiple_of=8
     )

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from training.learning.settings import CommonSettings, setting
+from training.learning.settings import CommonSettings, age_setting, setting
 
 COMPUTED = "mirp:"  # before a sequence, among `radiomics`
 INNER_FOLDS = 5
@@ -17,6 +17,7 @@ class TableSettings(CommonSettings):
     radiomics: list[str] = setting(
         [], "Radiomics", "Imported tables, or features computed from the tumour's mask.", max_length=100
     )
+    age_column: str = age_setting()
     most_features: int = setting(
         20,
         "Most radiomics features",
