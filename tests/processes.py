@@ -4,7 +4,9 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+import psutil
 
 COVERSLIP = [sys.executable, "-P", "-m", "coverslip"]
 
@@ -21,7 +23,33 @@ def running(*arguments, **options):
         try:
             yield process
         finally:
-            process.kill()
+            end_family(process)
+
+
+def end_family(process):
+    """Kills it and all that it started, which would otherwise live on a little, writing into the next test."""
+    if process.poll() is None:
+        family = _paused(psutil.Process(process.pid))
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+        eventually(lambda: all(map(has_ended, family)), every=0.005)
+    process.wait()
+
+
+def _paused(process):
+    """It and its descendants. Once paused, none can start another."""
+    with suppress(psutil.NoSuchProcess):
+        process.suspend()
+        return [process, *(member for child in process.children() for member in _paused(child))]
+    return []
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def address_in(line):

@@ -14,19 +14,24 @@ import pytest
 from tests.processes import eventually
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+def reserved_port():
+    """A socket that keeps Linux from giving its port to anyone else, while a server that asks for it can listen."""
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    return reservation, reservation.getsockname()[1]
 
 
 class Service:
     """A context manager. `stop` and `start` keep its port and its files."""
 
     user = None
+    through = ()  # a SmallDisk's
     stop_signal = signal.SIGKILL
 
     def __enter__(self):
-        self.folder, self.port = Path(tempfile.mkdtemp(prefix="coverslip-service-")), free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="coverslip-service-"))
+        self._reservation, self.port = reserved_port()
         if self.user:
             shutil.chown(self.folder, self.user)
         self.install()
@@ -35,14 +40,18 @@ class Service:
 
     def __exit__(self, *_):
         self.stop()
+        self._reservation.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def install(self):
         pass
 
     def start(self):
+        line, user = self.command(), self.user
+        if self.through:
+            line, user = [*self.through, f"--setuid={self.folder.stat().st_uid}", "env", "-C", self.folder, *line], None
         with (self.folder / "log").open("ab") as log:
-            self.process = subprocess.Popen(self.command(), cwd=self.folder, user=self.user, stdout=log, stderr=log)
+            self.process = subprocess.Popen(line, cwd=self.folder, user=user, stdout=log, stderr=log)
         eventually(lambda: self.process.poll() is not None or self.answers())
         assert self.process.poll() is None, (self.folder / "log").read_text()
 

@@ -18,8 +18,9 @@ from cases.tokens import issue_token
 from jobs.models import Job, Part
 from jobs.presence import live_workers
 from jobs.running import claim, perform
-from tests.processes import COVERSLIP, eventually
-from tests.services import free_port
+from tests.faults.disks import SmallDisk
+from tests.processes import COVERSLIP, end_family, eventually
+from tests.services import reserved_port
 from tests.training.cohorts import TINY, start
 from training import results
 from training.models import Experiment, Prediction
@@ -31,7 +32,8 @@ wait_until = partial(eventually, seconds=PATIENCE, every=0.25)
 
 class Installation:
     def __init__(self, control):
-        self.control, self.processes, self.port = control, [], free_port()
+        self.control, self.processes, self._disks = control, [], []
+        self._reservation, self.port = reserved_port()
         self.address = f"http://127.0.0.1:{self.port}"
         self._anonymous = httpx.Client(trust_env=False, timeout=60)
         path = [str(Path(__file__).parent / "meddling"), *filter(None, [os.environ.get("PYTHONPATH")])]
@@ -42,8 +44,13 @@ class Installation:
 
     def close(self):
         for process in self.processes:
-            process.kill()
-            process.wait()
+            end_family(process)
+        for held in (*self._disks, self._reservation, self._anonymous):
+            held.close()
+
+    def small_disk(self, folder, **size):
+        self._disks.append(SmallDisk(folder, **size))
+        return self._disks[-1]
 
     def start(self, *arguments, through=()):
         line = [*through, *COVERSLIP, *map(str, arguments)]
@@ -56,8 +63,8 @@ class Installation:
         wait_until(lambda: set(live_workers()) - known)
         return process
 
-    def serve(self, *options):
-        process = self.start("serve", "--port", self.port, *options)
+    def serve(self, *options, through=()):
+        process = self.start("serve", "--port", self.port, *options, through=through)
         wait_until(self.health)
         return process
 
@@ -114,13 +121,6 @@ class Installation:
 def ended(job):
     wait_until(lambda: job.refresh_from_db() or not job.active)
     return job
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def outcome_of(experiment):

@@ -10,8 +10,8 @@ import httpx
 import pytest
 
 from cases.models import LabelChange, Task
-from tests.faults.installation import PATIENCE, SETTINGS, has_ended, undisturbed
-from tests.processes import eventually
+from tests.faults.installation import PATIENCE, SETTINGS, undisturbed
+from tests.processes import eventually, has_ended
 from training.models import Experiment
 
 STEPS = 115  # a few less than the experiment takes

@@ -1,7 +1,6 @@
 """A full disk, a GPU out of memory, and slide files that vanish or change under a job."""
 
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -72,29 +71,10 @@ def test_a_slide_that_vanishes_or_is_replaced_is_left_out_and_taints_no_cache(in
     assert len(list((store.cache_root() / "features").rglob("*.h5"))) == len(paths) - 3
 
 
-class SmallDisk:
-    """A memory file system over `folder`, which only the worker sees. The test reaches it through /proc."""
-
-    def __init__(self, installation, folder, queues):
-        folder.mkdir(exist_ok=True)
-        mount = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=8m tmpfs "$0" && exec "$@"', folder]
-        if not shutil.which("unshare") or subprocess.run([*mount, "true"], capture_output=True).returncode:
-            pytest.skip("This user may not mount a file system")
-        worker = installation.worker(queues, through=mount)
-        self.folder = Path(f"/proc/{worker.pid}/root{folder}")
-
-    def fill(self):
-        with pytest.raises(OSError, match="No space"), (self.folder / "ballast").open("wb", buffering=0) as file:
-            while True:
-                file.write(bytes(4096))
-
-    def make_room(self):
-        (self.folder / "ballast").unlink()
-
-
 def test_a_full_disk_stops_an_import_and_condemns_no_slide(installation, new_task):
     slides = new_task().cohort.slides
-    disk = SmallDisk(installation, store.cache_root(), ["import"])
+    disk = installation.small_disk(store.cache_root())
+    installation.worker(["import"], through=disk.through)
     disk.fill()
     job = prepare_later(slides.all(), None)
     assert (ended(job).state, job.error) == ("failed", NO_DISK)
@@ -114,7 +94,8 @@ def test_a_full_disk_stops_an_import_and_condemns_no_slide(installation, new_tas
 def test_a_full_disk_is_named_and_a_retry_resumes(installation, new_task, root, step, count):
     task = new_task()
     expected = undisturbed(task)
-    disk = SmallDisk(installation, root(), ["batch"])
+    disk = installation.small_disk(root())
+    installation.worker(through=disk.through)
     installation.hold(step, count)
     experiment = start(task, **SETTINGS)
     installation.held()

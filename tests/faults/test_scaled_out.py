@@ -16,8 +16,8 @@ from jobs.models import Job
 from jobs.presence import live_workers
 from jobs.running import SECONDS_BETWEEN_WRITES
 from slides.preparation import prepare_later
-from tests.faults.installation import PATIENCE, SETTINGS, ended, has_ended, undisturbed
-from tests.processes import eventually
+from tests.faults.installation import PATIENCE, SETTINGS, ended, undisturbed
+from tests.processes import eventually, has_ended
 from tests.training.cohorts import start
 from training.models import Experiment
 

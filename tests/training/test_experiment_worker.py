@@ -9,8 +9,7 @@ from jobs.models import Job
 from jobs.operations import cancel, retry
 from jobs.running import claim
 from slides.preparation import prepare_later
-from tests.faults.installation import has_ended
-from tests.processes import coverslip, eventually, running
+from tests.processes import coverslip, eventually, has_ended, running
 from tests.training.cohorts import TINY, fill, start
 from tests.training.test_experiment_job import feature_files
 from training import files, results
