@@ -39,6 +39,12 @@ def main() -> None:
         _fail("Interrupted.")
     except (Refused, OSError) as error:
         _fail(str(error))
+    except Exception as error:
+        from django.db import OperationalError
+
+        if not isinstance(error, OperationalError):
+            raise
+        _fail(f"The database cannot be used: {error}")
 
 
 def _fail(cause: str) -> None:

@@ -18,11 +18,16 @@ def start() -> None:
     with set_up():
         from django.core.management import call_command
         from django.db import connection
+        from django.db.migrations.exceptions import MigrationSchemaMissing
         from django.db.migrations.executor import MigrationExecutor
 
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            call_command("migrate", verbosity=0, skip_checks=True)
+            try:
+                call_command("migrate", verbosity=0, skip_checks=True)
+            except MigrationSchemaMissing as error:
+                cause = str(error.__context__).splitlines()[0]
+                raise Refused(f"Cannot create tables: {cause}. Does Coverslip's user own the database?") from error
 
 
 @contextmanager

@@ -13,6 +13,9 @@ api = [
     path("", include("training.api")),
 ]
 
+handler400 = "coverslip.outages.bad_request"
+handler500 = "coverslip.outages.server_error"
+
 urlpatterns = [
     path("api/", include((api, "api"))),
     path("api/schema/", SpectacularAPIView.as_view(), name="schema"),

@@ -3,6 +3,7 @@
 import time
 
 from django.contrib.auth import SESSION_KEY
+from django.contrib.sessions.backends.base import UpdateError
 from django.http import HttpRequest
 from django.utils.deprecation import MiddlewareMixin
 
@@ -17,3 +18,7 @@ class ActivityMiddleware(MiddlewareMixin):
             now = time.time()
             if now - request.session.get("acted_at", 0) > GRAIN_SECONDS:
                 request.session["acted_at"] = now
+                try:
+                    request.session.save()
+                except UpdateError:  # on a full disk, an admin must still reach the page that makes room
+                    request.session.modified = False

@@ -34,7 +34,7 @@ def a_worker_is_running(queue: str | None = None) -> bool:
     return bool(live_workers(queue))
 
 
-def _heartbeat_of(job_id: int, attempt: int) -> str:
+def heartbeat_of(job_id: int, attempt: int) -> str:
     return f"job {job_id} attempt {attempt}"
 
 
@@ -46,7 +46,7 @@ def requeue_abandoned() -> None:
         beating = heartbeats.recent()
         for job_id, attempt, worker, old in attempts:
             given_up = old is None
-            if given_up or has_exited(worker) or (old and _heartbeat_of(job_id, attempt) not in beating):
+            if given_up or has_exited(worker) or (old and heartbeat_of(job_id, attempt) not in beating):
                 owned(job_id, attempt).update(state=Job.State.QUEUED)
     helpers = Job.with_helpers.filter(state__in=Job.ACTIVE, leader__isnull=False)
     if (leaderless := helpers.exclude(leader__state=Job.State.RUNNING)).exists():
@@ -107,7 +107,7 @@ class JobProcess:
             # Still running means that the process died, or could not record how the job ended.
             while not self._recorded_death(job_id, attempt):
                 time.sleep(RETRY_SECONDS)
-            heartbeats.forget(_heartbeat_of(job_id, attempt))
+            heartbeats.forget(heartbeat_of(job_id, attempt))
 
     def _recorded_death(self, job_id: int, attempt: int) -> bool:
         try:
@@ -127,7 +127,7 @@ class JobProcess:
                 if not owned(job_id, attempt).exists():
                     # The job may have just ended by itself: give its reply a moment.
                     return bool(select.select([replies], [], [], 0.2)[0] and replies.read(1))
-                heartbeats.beat(_heartbeat_of(job_id, attempt))
+                heartbeats.beat(heartbeat_of(job_id, attempt))
                 self._tell("")  # renews its lease
             except (Error, OSError) as error:
                 _note_outage(error)

@@ -40,6 +40,8 @@ def command(
     """Serve the dashboard, with a worker for its jobs."""
     roots = [os.environ.get("COVERSLIP_IMPORT_ROOTS", ""), *map(str, import_roots)]
     os.environ["COVERSLIP_IMPORT_ROOTS"] = os.pathsep.join(roots)
+    reached_at = "127.0.0.1" if host in ("", "0.0.0.0") else host  # browsers do not open 0.0.0.0
+    os.environ["COVERSLIP_HOSTS"] = f"{os.environ.get('COVERSLIP_HOSTS', '')},{reached_at}"
     start()
 
     import uvicorn
@@ -67,7 +69,7 @@ def command(
     for _ in range(processes - 1):
         _keep_running("serve", f"--shared-socket={listener.fileno()}", sharing=(listener.fileno(),))
 
-    address = f"http://{host}:{listener.getsockname()[1]}"
+    address = f"http://{reached_at}:{listener.getsockname()[1]}"
     click.echo(f"Coverslip is running at {address}")
     if token := first_admin_token():
         link = f"{settings.PUBLIC_URL or address}{reverse('first-admin', args=[token])}"

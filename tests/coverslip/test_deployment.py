@@ -2,12 +2,17 @@ import os
 import subprocess
 import sys
 
+import httpx
+import psycopg
 import pytest
+from django.contrib.sessions.models import Session
 from django.db import OperationalError
 
+from cases.access import GuardedQuerySet
 from cases.errors import Refused
 from coverslip import services
 from jobs.models import Job
+from tests.processes import address_in, coverslip, running
 
 
 def test_one_setting_satisfies_djangos_deployment_checks():
@@ -50,3 +55,40 @@ def test_health_needs_no_sign_in_and_fails_with_the_database(db, client, monkeyp
 
     monkeypatch.setattr(Job.objects, "exists", down)
     assert client.get("/health").status_code == 503
+
+
+@pytest.mark.parametrize(("address", "kind"), [("/api/cohorts/", "application/json"), ("/", "text/html")])
+def test_a_full_disk_is_named_on_pages_and_in_the_api(member, signed_in, monkeypatch, address, kind):
+    def full(*arguments, **options):
+        raise OperationalError("database or disk is full")
+
+    client = signed_in(member("admin"))
+    client.raise_request_exception = False
+    monkeypatch.setattr(Session, "save", full)
+    assert client.get(address, headers={"Accept": "text/html" if address == "/" else "*/*"}).status_code < 400
+    monkeypatch.setattr(GuardedQuerySet, "visible_to", full)
+    answer = client.get(address)
+    assert answer.status_code == 507 and answer["Content-Type"].startswith(kind) and "disk is full" in answer.text
+
+
+def test_an_unknown_host_name_is_told_which_variables_to_set(client):
+    answer = client.get("/health", headers={"Host": "pathology.example.org"})
+    assert answer.status_code == 400 and "COVERSLIP_HOSTS" in answer.text
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "127.0.0.2"])
+@pytest.mark.thorough
+def test_the_printed_link_opens_whatever_the_server_listens_on(transactional_db, host):
+    with running("serve", "--no-worker", "--host", host, "--port", 0) as server:
+        _, link = (address_in(server.stdout.readline()) for _ in range(2))
+        assert "0.0.0.0" not in link and httpx.get(link, trust_env=False, timeout=60).status_code == 200
+
+
+@pytest.mark.thorough
+def test_a_database_that_belongs_to_another_user_is_named(postgres):
+    url = postgres.new_database()
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("CREATE USER guest")
+    environment = os.environ | {"COVERSLIP_DATABASE_URL": url.replace("coverslip@", "guest@")}
+    (line,) = coverslip("status", "Lung", check=False, env=environment).stderr.splitlines()
+    assert "permission denied" in line and "own the database" in line

@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from contextlib import suppress
 from datetime import timedelta
@@ -6,17 +7,18 @@ from unittest.mock import Mock
 import pytest
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
-from django.db import OperationalError
+from django.db import OperationalError, connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from cases.access import Role
 from cases.errors import Refused
-from jobs import kinds, operations
+from jobs import heartbeats, kinds, operations
 from jobs.mishaps import patiently
 from jobs.models import Job
-from jobs.presence import worker_name
+from jobs.presence import announce, live_workers, worker_name
 from jobs.running import Run, Superseded, claim, perform
-from jobs.supervising import requeue_abandoned
+from jobs.supervising import heartbeat_of, requeue_abandoned
 
 
 def work(run, outcome):
@@ -110,6 +112,23 @@ def test_a_live_workers_job_is_left_alone(queue, worker):
     claim(queue().pk, worker)
     requeue_abandoned()
     assert Job.objects.get().state == "running"
+
+
+def test_a_job_stays_while_its_heartbeat_is_recent_and_that_writes_no_row(queue):
+    job = queue()
+    attempt = claim(job.pk, "elsewhere:1")
+    long_ago = timezone.now() - timedelta(seconds=settings.WORKER_TIMEOUT + 1)
+    Job.objects.update(heartbeat_at=long_ago)
+    with CaptureQueriesContext(connection) as queries:
+        heartbeats.beat(heartbeat_of(job.pk, attempt))
+        announce(["batch"])
+        requeue_abandoned()
+    assert all(query["sql"].startswith("SELECT") for query in queries)
+
+    for path in heartbeats.folder().iterdir():
+        os.utime(path, (long_ago.timestamp(),) * 2)
+    requeue_abandoned()
+    assert (Job.objects.get().state, live_workers()) == ("queued", [])
 
 
 def test_cancel_and_retry_need_the_kinds_role_or_ownership(queue, member):
