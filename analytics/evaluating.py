@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
+from django.db.models import Model
 
 from analytics.stats.agreement import Peers
 from analytics.stats.answers import Answers, Pair, pairs_in
@@ -41,6 +42,7 @@ class Rater:
 
 class Evaluable(ABC):
     raters: Mapping[str, Rater]  # describes any of those who gave the ratings
+    owners: Sequence[Model]  # the evaluation goes when any of these is deleted
 
     @abstractmethod
     def gather(self) -> "Panel": ...
@@ -83,7 +85,7 @@ class Evaluable(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Panel(Evaluable):
-    """Known by its content. The fields after `raters` are `evaluate`'s options."""
+    """Known by its content. The fields from `common_cases` to `peers` are `evaluate`'s options."""
 
     ratings: Sequence[Rating]
     scheme: Scheme
@@ -93,6 +95,7 @@ class Panel(Evaluable):
     fold_sizes: FoldSizes | None = None
     split_keys: Mapping[str, str] | None = None
     peers: Peers | None = None
+    owners: Sequence[Model] = ()
 
     def gather(self) -> "Panel":
         return self
@@ -102,7 +105,7 @@ class Panel(Evaluable):
         rows = list(map(attrgetter(*COLUMNS, "probabilities"), self.ratings))
         options = self.common_cases, self.seed, sorted((self.fold_sizes or {}).items()), self.split_keys, self.peers
         # The order of groups matters, and a fingerprint sorts keys.
-        return derived.path_for("panel", rows, json.dumps(asdict(self.scheme)), options)
+        return derived.path_for(self.owners, "panel", rows, json.dumps(asdict(self.scheme)), options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,13 +115,14 @@ class DeferredPanel(Evaluable):
     key: object
     load: Callable[[], Panel]
     raters: Mapping[str, Rater] = field(default_factory=dict)
+    owners: Sequence[Model] = ()
 
     def gather(self) -> Panel:
         return self.load()
 
     @cached_property
     def cache_path(self) -> Path:
-        return derived.path_for("deferred panel", self.key)
+        return derived.path_for(self.owners, "deferred panel", self.key)
 
 
 def _under_way(path: Path) -> bool:

@@ -4,16 +4,19 @@ else by the first request. Nothing here checks access, and what is returned is s
 import json
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
+from django.db import transaction
+from django.db.models import Model
 
 from cases import store
 
+KIND = "evaluations"
 VERSION = version("coverslip"), 3  # raise the number whenever the same inputs would give another result
 MOST_BYTES_REMEMBERED = 16 * 2**20  # of JSON, which takes about five times as much once parsed
 
@@ -21,13 +24,28 @@ _parsed: LRUCache[object, tuple[int, Any]] = LRUCache(MOST_BYTES_REMEMBERED, get
 _remembering = threading.Lock()
 
 
-def path_for(*inputs: object) -> Path:
-    """The inputs must stand for all that goes into the file. A row's number alone does not, since it can recur."""
-    return store.cached("evaluations", store.fingerprint(VERSION, *inputs), ".json")
+def path_for(owners: Iterable[Model], *inputs: object) -> Path:
+    """The inputs must stand for all that goes into the file. It is removed when any of the owners is deleted."""
+    return store.cached(KIND, store.fingerprint(VERSION, *inputs), f"{''.join(map(_tag, owners))}.json")
 
 
-def derived(work: Callable[[], Any], *inputs: object) -> Any:
-    path = path_for(*inputs)
+def forget(instance: Model, **_: Any) -> None:
+    """Receives `post_delete` of the models whose rows are owners."""
+    pattern = f"{KIND}/*/*{_tag(instance)}.*"
+
+    def remove() -> None:
+        for path in store.cache_root().glob(pattern):
+            path.unlink(missing_ok=True)
+
+    transaction.on_commit(remove)
+
+
+def _tag(owner: Model) -> str:
+    return f".{type(owner).__name__[0].lower()}{owner.pk}"
+
+
+def derived(work: Callable[[], Any], owner: Model, *inputs: object) -> Any:
+    path = path_for([owner], *inputs)
     with suppress(FileNotFoundError):
         return read(path)
     found = work()

@@ -1,8 +1,9 @@
+import gc
 import os
 
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.core.asgi import get_asgi_application
-from django.urls import path, re_path
+from django.urls import get_resolver, path, re_path
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "coverslip.settings")
 pages = get_asgi_application()
@@ -23,3 +24,8 @@ application = ProtocolTypeRouter(
         "websocket": AllowedHostsOriginValidator(SameOrigin(AuthMiddlewareStack(sockets))),
     }
 )
+
+# The views are loaded now, and set aside with all other code. Otherwise the garbage collector goes through them every
+# so often, which holds up some request by a tenth of a second.
+get_resolver().reverse_dict  # noqa: B018
+gc.freeze()

@@ -7,6 +7,7 @@ class TrainingConfig(AppConfig):
 
     def ready(self) -> None:
         from analytics.studies import sources
+        from cases import derived
         from cases.access import Role
         from cases.traces import deleting
         from jobs.kinds import Kind, Queue, register
@@ -15,6 +16,8 @@ class TrainingConfig(AppConfig):
 
         deleting.connect(forget_inputs)
         post_delete.connect(forget_pictures, sender="mri.Scan")
+        for owner in ("training.Experiment", "training.CohortRun"):
+            post_delete.connect(derived.forget, sender=owner)
         sources.register("training.study_source")
         register("experiment", Kind("training.running.run_experiment", Queue.BATCH, Role.RESEARCHER))
         register("experiment-inputs", Kind("training.running.help_prepare", Queue.BATCH, Role.RESEARCHER))

@@ -28,7 +28,7 @@ def folds_of(experiment: Experiment) -> Folds:
         key = store.fingerprint([(sorted(f.train + f.validation), sorted(f.test)) for f in folds])
         return key, [(f.repeat, f.fold, len(f.train) + len(f.validation), len(f.test)) for f in folds]
 
-    key, sizes = derived(summary, "folds", findings.stamp(experiment))
+    key, sizes = derived(summary, experiment, "folds", findings.stamp(experiment))
     return Folds(key, {(repeat, fold): (learnt, tested) for repeat, fold, learnt, tested in sizes})
 
 
@@ -59,7 +59,7 @@ def compare(experiments: Sequence[Experiment]) -> DeferredPanel:
         for each in experiments
     }
     key = [(title_of(each), findings.stamp(each)) for each in experiments]
-    return DeferredPanel(key, partial(_panel, experiments, averaged), raters)
+    return DeferredPanel(key, partial(_panel, experiments, averaged), raters, experiments)
 
 
 def _panel(experiments: Sequence[Experiment], averaged: Sequence[Experiment]) -> Panel:

@@ -37,7 +37,7 @@ def scored(experiment: Experiment, grouping: str | None) -> list[dict[str, Any]]
         ratings.sort(key=lambda r: (r.probabilities or {}).get(r.truth or "", 0))
         return [{name: getattr(r, name) for name in (*COLUMNS, "probabilities")} for r in ratings]
 
-    return derived.derived(rows, "scored", stamp(experiment), grouping)
+    return derived.derived(rows, experiment, "scored", stamp(experiment), grouping)
 
 
 def viewer_links(experiment: Experiment, case_names: Collection[str]) -> Link:
@@ -63,7 +63,7 @@ def loss_chart(fold: Fold) -> Chart:
 
 
 def cohort_tables(experiment: Experiment) -> tuple[Table, Table]:
-    counts = derived.derived(lambda: _taking_part(experiment), "taking part", stamp(experiment))
+    counts = derived.derived(lambda: _taking_part(experiment), experiment, "taking part", stamp(experiment))
     return _flow(experiment, counts), _cohort(experiment, {(site, name): n for site, name, n in counts["cells"]})
 
 

@@ -181,7 +181,8 @@ class Results:
             title: [rater_name(reader, assisted) for reader in self.compared_readers]
             for title, assisted in (("Readers", False), (f"Readers {ASSISTED}", True))
         }
-        return Panel(ratings, self.study.asked.scheme, raters, seed=self.study.selection["seed"], peers=peers)
+        seed = self.study.selection["seed"]
+        return Panel(ratings, self.study.asked.scheme, raters, seed=seed, peers=peers, owners=[self.study])
 
     @property
     def notes(self) -> list[str]:

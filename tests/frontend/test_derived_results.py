@@ -13,7 +13,7 @@ from analytics.evaluating import Panel
 from analytics.stats.evaluation import scored_ratings
 from analytics.stats.ratings import Rating
 from analytics.stats.scheme import OUTSIDE, Grouping, Scheme
-from cases import derived, store
+from cases import deletion, derived, store
 from cases.models import Blind, Cohort, Task
 from tests.populous import populate
 from training.concluding import conclude
@@ -31,10 +31,10 @@ PAGES = {
 
 
 def forget_everything():
-    shutil.rmtree(store.cache_root() / "evaluations")
+    shutil.rmtree(store.cache_root() / derived.KIND)
 
 
-def test_pages_follow_every_change_and_keep_to_members(cohort, member, signed_in):
+def test_pages_follow_changes_and_keep_to_members(cohort, member, signed_in, django_capture_on_commit_callbacks):
     ids = populate(cohort, admin := member("admin"), 16, sites=1, folds=2)
     experiments = [Experiment.objects.get(pk=ids[name]) for name in ("experiment", "prognosis")]
 
@@ -79,6 +79,12 @@ def test_pages_follow_every_change_and_keep_to_members(cohort, member, signed_in
             page = client.get(address.format(**ids))
             assert case.name not in page.text and "AUC" not in page.text.partition("<td")[2], name
             assert page.status_code == 404 or (client is blinded and name in ("survival", "comparison")), name
+
+    assert signed_in(admin).get("/studies/{study}/results/".format(**ids)).status_code == 200
+    assert any(case.name in path.read_text() for path in store.cache_root().rglob("*.json"))
+    with django_capture_on_commit_callbacks(execute=True):
+        deletion.delete(cohort, admin)
+    assert not list(store.cache_root().rglob("*.json"))
 
 
 @pytest.mark.parametrize("grouping", [None, "ab"])

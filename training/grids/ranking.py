@@ -35,10 +35,11 @@ def _rank(finished: Mapping[str, Experiment]) -> dict[str, Any] | None:
 def ranking_table(finished: Mapping[str, Experiment], complete: bool) -> Table:
     """`finished` is by row. Tests wait until the grid is complete, since any row may turn out best."""
     columns = [("Model", TEXT), *((name, _TESTED) for name in FIGURES)]
+    first = next(iter(finished.values()))
     stamps = [(row, findings.stamp(each)) for row, each in finished.items()]
-    if (found := derived(lambda: _rank(finished), "ranking", stamps)) is None:
+    if (found := derived(lambda: _rank(finished), first, "ranking", stamps)) is None:
         return Table("table", TITLE, "No case was tested by every model.", columns, [])
-    ranking, scheme = Ranking(**found), results.scheme_of(next(iter(finished.values())))
+    ranking, scheme = Ranking(**found), results.scheme_of(first)
     untested = {} if complete else {"p": None, "p_holm": None}
     rows = [
         [

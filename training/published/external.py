@@ -193,11 +193,11 @@ class Outcome:
 
     @cached_property
     def counts(self) -> dict[str, int]:
-        return derived(self._count, "counts of a run", self._key)
+        return derived(self._count, self.run, "counts of a run", self._key)
 
     @cached_property
     def panel(self) -> DeferredPanel:
-        return DeferredPanel(self._key, lambda: Panel(self.ratings, self.model.predicts.scheme))
+        return DeferredPanel(self._key, lambda: Panel(self.ratings, self.model.predicts.scheme), owners=[self.run])
 
     @cached_property
     def ratings(self) -> list[Rating]:
@@ -206,7 +206,7 @@ class Outcome:
     @property
     def operating_points(self) -> list[Row]:
         """Rates at the thresholds that were fixed when the model was published."""
-        return derived(lambda: list(self._operating_points()), "operating points of a run", self._key)
+        return derived(lambda: list(self._operating_points()), self.run, "operating points of a run", self._key)
 
     def prepare(self) -> None:
         """Fills the cache, so that the run's page opens at once."""
