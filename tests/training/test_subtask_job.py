@@ -149,7 +149,7 @@ def test_a_borrowed_classifier_is_never_tested_on_what_it_saw(task, work_off, me
 def test_without_regions_patches_take_the_slides_groupings(cohort):
     task = simulated_task(cohort, 18, ("A2", "A3", "O2"), groupings={"Lineage": LINEAGES, "WHO": GRADES})
     cell, risk = (warning for warning in planned(task).warnings if warning.startswith("No regions"))
-    assert cell.endswith("grouping “Lineage”. All tissue counts as tumour.")
+    assert "grouping “Lineage”. All tissue counts as tumour." in cell
     assert risk.endswith("grouping “WHO”. Counted as high risk: high.")
     assert "high risk: A2, A3, O2" in " ".join(planned(task, risk_source="class").warnings)
     for name, value in {"risk_source": "stage", "high_risk": "A3", "cell_classes": "Astro"}.items():

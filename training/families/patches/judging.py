@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from training.learning.patch_cnn.network import PatchNetwork
+from training.learning.patch_cnn.other_tissue import probabilities_of
 from training.learning.patch_cnn.pooling import pool
 from training.learning.patch_cnn.scoring import score_slides
 from training.learning.patch_stream import StreamSlide
@@ -15,8 +16,9 @@ def patch_probabilities(
     network: PatchNetwork, temperature: float, slides: Sequence[StreamSlide]
 ) -> Generator[np.ndarray, None, None]:
     """Calibrated, [patches, classes], for each slide in turn."""
+    background = int(network.background)
     for logits in score_slides(network, slides):
-        yield (logits.double() / temperature).softmax(1).numpy()
+        yield probabilities_of(logits.double() / temperature, background).numpy()
 
 
 def pooled(network: PatchNetwork, settings: Any, probabilities: np.ndarray, pooling: str = "") -> np.ndarray:

@@ -1,5 +1,6 @@
 """Which patches a patch CNN learns from or is scored on, and what they are called. Imports no torch."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from analytics.targets import Target
 from slides.imaging.grid import PatchGrid
 from training.families.patches.layout import regions_of
-from training.learning.patch_cnn.examples import UNLABELLED
+from training.learning.patch_cnn.examples import LEAST_OTHER_TISSUE, UNLABELLED
 from training.learning.patch_cnn.outlines import class_on_axis, inside, region_labels
+from training.learning.subtask.axes import named_like_normal
 from training.models import Enrolment
 
 
@@ -32,3 +34,24 @@ def patch_labels(row: Enrolment, grid: PatchGrid, settings: Any, target: Target)
     if settings.patch_labels == "region" and has_classed_regions(row, target):
         return region_labels(grid, regions_of(row), axis_of(target))
     return np.where(in_play(row, grid, settings), target.classes.index(target.class_of[row.label]), UNLABELLED)
+
+
+def leaves_tissue_untaught(outlined: Sequence[tuple[int, np.ndarray]], classes: Sequence[str]) -> bool:
+    """Whether there is tissue around the outlines that no class stands for.
+
+    `outlined` has the class and the patches' labels of each training slide with regions of the task's classes.
+    """
+
+    def stands_for_it(number: int, name: str) -> bool:
+        own = [labels == number for label, labels in outlined if label == number]
+        elsewhere = [number in labels for label, labels in outlined if label != number]
+        # A class whose slides are taught whole; one that is outlined beside most lesions; or normal slides, outlined.
+        return (
+            not own
+            or 2 * sum(elsewhere) > len(elsewhere)
+            or (named_like_normal(name) and np.concatenate(own).mean() > 0.5)
+        )
+
+    if any(stands_for_it(number, name) for number, name in enumerate(classes)):
+        return False
+    return np.concatenate([labels == UNLABELLED for _, labels in outlined]).mean() >= LEAST_OTHER_TISSUE

@@ -17,17 +17,18 @@ from slides.imaging.reader import SlideError
 from training import files
 from training.families.learner import Bags, Learner, Outcome
 from training.families.patches.judging import patch_probabilities, pooled
-from training.families.patches.labelling import has_classed_regions, in_play, patch_labels
+from training.families.patches.labelling import has_classed_regions, in_play, leaves_tissue_untaught, patch_labels
 from training.families.patches.layout import Layout, grid_of, lay_out_rows
-from training.families.patches.maps import scores_of
+from training.families.patches.maps import OTHER_TITLE, scores_of
 from training.families.patches.results import contest_path, poolings_beside
 from training.learning.devices import describe, pick_device
 from training.learning.examples import Epoch
 from training.learning.fold_model import FoldModel
 from training.learning.patch_cnn.contest import Contest
-from training.learning.patch_cnn.examples import LabelledSlide, PatchExample
+from training.learning.patch_cnn.examples import UNLABELLED, LabelledSlide, PatchExample
 from training.learning.patch_cnn.network import PatchNetwork
-from training.learning.patch_cnn.pooling import choose_pooling
+from training.learning.patch_cnn.other_tissue import knows_other_tissue, with_its_output, without_its_output
+from training.learning.patch_cnn.pooling import OTHER_TISSUE, choose_pooling
 from training.learning.patch_cnn.trainer import fetch_start, streamed
 from training.learning.splits import Fold
 from training.models import Enrolment
@@ -62,9 +63,11 @@ class PatchLearner(Learner):
 
     def train(self, split: Fold, checkpoint: Path, on_epoch: Callable[[Epoch], None]) -> FoldModel:
         self._require_every_class(split)
+        other = leaves_tissue_untaught(self._outlined(split), self.target.classes)
         with refusing(SlideError):
-            model, ranked = self.contest.hold(split, checkpoint, on_epoch)
-        background = self.target.classes[int(model.weights["background"])]
+            model, ranked = self._contest(other).hold(split, checkpoint, on_epoch)
+        model = without_its_output(model) if other else model
+        background = OTHER_TITLE if other else self.target.classes[int(model.weights["background"])]
         facts: dict[str, Any] = {"background": background, "ranked": ranked}
         if self.settings.pooling == "auto":
             facts["fraction"], facts["weight"] = chosen = self._choose_pooling(model, split)
@@ -79,8 +82,11 @@ class PatchLearner(Learner):
     def fine_tune(
         self, model: FoldModel, split: Fold, case_names: Collection[str], on_epoch: Callable[[], None]
     ) -> FoldModel:
+        other = knows_other_tissue(model)
+        trainer = self._contest(other).trainer(model.settings.architectures[0])
         with refusing(SlideError):
-            return self.contest.trainer(model.settings.architectures[0]).fine_tune(model, split, case_names, on_epoch)
+            tuned = trainer.fine_tune(with_its_output(model) if other else model, split, case_names, on_epoch)
+        return without_its_output(tuned) if other else tuned
 
     def predict(self, model: FoldModel, case_names: Collection[str], explain: bool = False) -> Iterator[Outcome]:
         """It reads no label of a slide or a region."""
@@ -116,16 +122,36 @@ class PatchLearner(Learner):
 
     def _choose_pooling(self, model: FoldModel, split: Fold) -> tuple[float, float]:
         """Unless the validation cases say otherwise: the top fraction if regions taught the patches, else the mean."""
-        settings, cases, network = self.settings, set(split.train), model.network(pick_device())
-        rows = (row for bag in self.bags.values() for row in bag if row.case_name in cases)
-        by_region = settings.patch_labels == "region" and any(has_classed_regions(row, self.target) for row in rows)
-        top = settings.top_fraction
-        fractions = (top, 1.0, top / 10) if by_region else (1.0, top, top / 10)
+        settings, network, top = self.settings, model.network(pick_device()), self.settings.top_fraction
+        fractions = (top, 1.0, top / 10) if self._outlined(split) else (1.0, top, top / 10)
         bags, labels = [], []
         for example, areas in self._judged(network, model.temperature, split.validation):
             bags.append(areas[settings.patches_from])
             labels.append(example.label or 0)
         return choose_pooling(bags, labels, fractions, int(network.background))
+
+    def _outlined(self, split: Fold) -> list[tuple[int, np.ndarray]]:
+        """The class and the patches' labels of each training slide whose regions teach its patches."""
+        cases = set(split.train) if self.settings.patch_labels == "region" else set()
+        return [
+            (example.label or 0, slide.labels)
+            for example in self.contest.examples
+            if example.case_id in cases
+            for row, slide in zip(self.bags[example.key], example.slides, strict=True)
+            if has_classed_regions(row, self.target)
+        ]
+
+    def _contest(self, other: bool) -> Contest:
+        """With `other`, the tissue around the outlines is a class of its own, the last."""
+        if not other:
+            return self.contest
+        last = self.contest.n_classes
+
+        def completed(slide: LabelledSlide) -> LabelledSlide:
+            return replace(slide, labels=np.where(slide.labels == UNLABELLED, last, slide.labels))
+
+        examples = [replace(each, slides=tuple(map(completed, each.slides))) for each in self.contest.examples]
+        return replace(self.contest, examples=examples, n_classes=last + 1, background=OTHER_TISSUE)
 
     def _require_every_class(self, split: Fold) -> None:
         cases = set(split.train)

@@ -9,11 +9,14 @@ from training.families.patches.layout import Layout
 from training.layers import PROBABILITY
 from training.patch_scores import PatchMap, PatchScores
 
+OTHER_TITLE = "Other tissue"
+
 
 def scores_of(layout: Layout, probabilities: np.ndarray, classes: Sequence[str], cohort_id: int) -> PatchScores:
     caption = "The likeliest class of each patch, judged alone."
-    answers, colours = probabilities.argmax(1).astype(np.int16), colours_for(cohort_id, classes)
-    maps = [PatchMap("class", "Patch class", answers, caption, categories=classes, colours=colours)]
+    answers = np.column_stack([probabilities, 1 - probabilities.sum(1)]).argmax(1).astype(np.int16)
+    kinds = [*classes, OTHER_TITLE] if len(classes) in answers else classes
+    maps = [PatchMap("class", "Patch class", answers, caption, categories=kinds, colours=colours_for(cohort_id, kinds))]
     for number, name in enumerate(classes):
         caption = f"The probability of {name} for each patch, judged alone."
         values = probabilities[:, number].astype(np.float32)

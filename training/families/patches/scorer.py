@@ -14,6 +14,7 @@ from training.families.patches.maps import scores_of
 from training.families.patches.pixels import LaidOut, PixelScorer, colours_in, grey_patch, networks_of, streaming
 from training.families.scorer import Scored
 from training.learning.patch_cnn.network import PatchNetwork
+from training.learning.patch_cnn.pooling import OTHER_TISSUE
 from training.learning.patch_cnn.scoring import embedder
 
 TRIAL_SIDE = 96
@@ -42,6 +43,7 @@ class PatchScorer(PixelScorer):
     def try_out(network: PatchNetwork) -> None:
         logits = network.head(embedder(network)(grey_patch(TRIAL_SIDE)))
         fraction, weight = network.pooling.tolist()
-        pools = 0 < fraction <= 1 and 0 < weight < np.inf and 0 <= int(network.background) < logits.shape[1]
+        known = int(network.background) in (OTHER_TISSUE, *range(logits.shape[1]))
+        pools = 0 < fraction <= 1 and 0 < weight < np.inf and known
         if not (pools and logits.isfinite().all()):
             raise ValueError

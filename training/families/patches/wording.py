@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from training import findings
+from training.families.patches.maps import OTHER_TITLE
 from training.learning.patch_cnn.settings import ARCHITECTURES
 from training.models import Experiment
 
@@ -12,7 +13,12 @@ def criterion(experiment: Experiment) -> str:
     """What chose the epoch and the architecture."""
     if experiment.settings["choose_by"] == "loss":
         return "loss"
-    return "accuracy" if len(set(experiment.target["class_of"].values())) == 2 else "kappa"
+    classes = len(set(experiment.target["class_of"].values())) + bool(_folds_with_other_tissue(experiment))
+    return "accuracy" if classes == 2 else "kappa"
+
+
+def _folds_with_other_tissue(experiment: Experiment) -> int:
+    return sum(each["background"] == OTHER_TITLE for each in findings.metrics(experiment)["contests"])
 
 
 def model_sentences(experiment: Experiment) -> Iterator[str]:
@@ -23,6 +29,9 @@ def model_sentences(experiment: Experiment) -> Iterator[str]:
     if settings.patch_labels == "region":
         yield "A training patch took its region's class or, on a slide with no region of the task's classes, the"
         yield "slide's label."
+        if count := _folds_with_other_tissue(experiment):
+            yield f"In {count} of {len(contests)} folds no class stood for the tissue around the regions, so it was"
+            yield f"learnt as a further class, {OTHER_TITLE}, whose probability was left out of the pooled answer."
     else:
         yield "A training patch took its slide's label."
     titles = ", ".join(ARCHITECTURES[name].title for name in settings.architectures)

@@ -29,6 +29,14 @@ FIXED_CHOICES = {
     "start": {"imagenet": "ImageNet", "random": "Random"},
     "features": {"online": "Online, augmented", "cached": "Cached, faster"},
 }
+ALL_TUMOUR = (
+    "All tissue counts as tumour. Where a lesion is a small part of its slide, normal tissue can then outvote it: "
+    "outline the tumours of some cases, or use CLAM."
+)
+AROUND_OUTLINES = (
+    "Unless normal tissue is outlined too, the tissue around the outlines is taught as not tumour, so they should "
+    "take in the whole of each lesion."
+)
 MARKS = {"cell": ("non_tumour", "tumour"), "risk": ("high_risk", "high risk")}
 
 
@@ -80,8 +88,10 @@ class SubtaskFamily(PixelFamily):
             axis, (field, meaning) = _expected_axis(kind, plan.settings, plan.target, plan.taking_part), MARKS[kind]
             counted = f"Counted as {meaning}: {', '.join(axis.marked)}."
             if teaching.source_of(kind, plan.settings) == REGIONS and axis.source != teaching.FROM_REGIONS:
-                counted = "All tissue counts as tumour." if kind == "cell" else counted
+                counted = ALL_TUMOUR if kind == "cell" else counted
                 yield f"No regions tell {TITLES[kind].lower()}s apart, so those patches take {axis.source}. {counted}"
+            elif kind == "cell" and axis.classes == [*axis.marked, teaching.NOT_TUMOUR]:
+                yield f"{counted} {AROUND_OUTLINES}"
             elif not getattr(plan.settings, field) and (kind == "risk" or axis.marked != axis.classes):
                 yield f"{counted} This was judged from the classes' names; to change it, choose the classes."
 
@@ -129,6 +139,8 @@ def _expected_axis(kind: Kind, settings: SubtaskSettings, target: Target, rows: 
     if lender := borrowing.lender_of(kind, settings, None):
         return borrowing.axis_of(kind, settings, lender)
     drawn = teaching.drawn_classes(kind, settings, rows)
+    if kind == "cell" and teaching.outlines_only_tumour(settings, drawn):
+        return teaching.with_not_tumour(Axis(drawn, drawn, teaching.FROM_REGIONS))
     return teaching.region_axis(kind, settings, drawn, target) or teaching.slide_axis(kind, settings, target)[0]
 
 

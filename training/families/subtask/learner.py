@@ -19,12 +19,13 @@ from training.learning.devices import describe, pick_device
 from training.learning.examples import Epoch
 from training.learning.fold_model import FoldModel
 from training.learning.methods import METHODS
-from training.learning.patch_cnn.examples import UNLABELLED, LabelledSlide, PatchExample
-from training.learning.patch_cnn.outlines import region_labels
+from training.learning.patch_cnn.examples import LEAST_OTHER_TISSUE, UNLABELLED, LabelledSlide, PatchExample
+from training.learning.patch_cnn.other_tissue import knows_other_tissue, with_its_output
+from training.learning.patch_cnn.outlines import inside, region_labels
 from training.learning.patch_cnn.trainer import PatchTrainer
 from training.learning.patch_stream import StreamSlide
 from training.learning.splits import Fold
-from training.learning.subtask.axes import KINDS, Axis, Kind, tumour_classes
+from training.learning.subtask.axes import KINDS, Axis, Kind, named_like_normal, tumour_classes
 from training.learning.subtask.network import Classifier
 from training.learning.subtask.settings import SubtaskSettings
 from training.learning.subtask.trainer import SubtaskTrainer, TileBag
@@ -90,12 +91,15 @@ class SubtaskLearner(Learner):
     def _classifier(self, kind: Kind, split: Fold, checkpoint: Path) -> Classifier:
         if borrowing.borrows(kind, self.settings):
             axis = Axis(**borrowing.record_of(self.experiment, kind)["axis"])
-            return Classifier.of(FoldModel.load(borrowing.weights_path(self.experiment, kind)), axis)
+            model = FoldModel.load(borrowing.weights_path(self.experiment, kind))
+            if knows_other_tissue(model):
+                model, axis = with_its_output(model), teaching.with_not_tumour(axis)
+            return Classifier.of(model, axis)
         # Nothing of a test case comes in here, not even the names of its regions' classes.
         known, train = {*split.train, *split.validation}, set(split.train)
         bags = {key: bag for key, bag in self.bags.items() if bag[0].case_name in known}
         rows = [row for bag in bags.values() for row in bag if row.case_name in train]
-        axis, labels = self._risk_lesson(rows) if kind == "risk" else self._lesson(kind, rows)
+        axis, labels = self._risk_lesson(rows) if kind == "risk" else self._cell_lesson(rows)
         examples = [
             PatchExample(
                 key,
@@ -106,25 +110,50 @@ class SubtaskLearner(Learner):
             for key, bag in bags.items()
         ]
         trainer = PatchTrainer(METHODS[borrowing.METHOD], self.settings.classifier, examples, len(axis.classes))
+        trainer.batch_setting = "classifier batch size"
         own = checkpoint.with_stem(f"{checkpoint.stem}-{kind}")
         return Classifier.of(trainer.train(split, own, lambda epoch: self.run.advance()), axis)
 
+    def _cell_lesson(self, train: Sequence[Enrolment]) -> Lesson:
+        """Normal tissue that passed for a tumour type would join the vote, and outvote a small lesion."""
+        axis, labels = self._lesson("cell", train)
+        normal = self._normal_tissue(train)
+        if not normal or axis.marked != axis.classes:
+            return axis, labels
+        if teaching.outlines_only_tumour(self.settings, cells := self._outlined("cell", train)):  # one type will do
+            axis, labels = Axis(cells, cells, teaching.FROM_REGIONS), partial(self._by_region, cells)
+        return teaching.with_not_tumour(axis), lambda row: np.where(normal(row), len(axis.classes), labels(row))
+
     def _risk_lesson(self, train: Sequence[Enrolment]) -> Lesson:
-        """Tissue outlined as no tumour is never high risk. It would join the vote, and outvote a small lesion."""
+        """For the same reason, normal tissue is never high risk."""
         axis, labels = self._lesson("risk", train)
-        cells = self._outlined("cell", train)
-        tumours = tumour_classes(cells, self.settings)
-        if not (normal := [number for number, name in enumerate(cells) if name not in tumours]):
+        if not (normal := self._normal_tissue(train)):
             return axis, labels
         axis, low = teaching.with_class_for_normal(axis, self.settings)
 
         def sparing_normal(row: Enrolment) -> np.ndarray:
-            given, spared = labels(row), np.isin(self._by_region(cells, row), normal)
+            given, spared = labels(row), normal(row)
             if axis.source == teaching.FROM_REGIONS:  # a risk that somebody outlined stands
                 spared &= given == UNLABELLED
             return np.where(spared, low, given)
 
         return axis, sparing_normal
+
+    def _normal_tissue(self, train: Sequence[Enrolment]) -> Callable[[Enrolment], np.ndarray] | None:
+        """What says which of a slide's patches are no tumour, if the regions tell."""
+        if not (cells := self._outlined("cell", train)):
+            return None
+        if not teaching.outlines_only_tumour(self.settings, cells):
+            tumours = tumour_classes(cells, self.settings)
+            normal = [number for number, name in enumerate(cells) if name not in tumours]
+            return lambda row: np.isin(self._by_region(cells, row), normal)
+
+        def around(row: Enrolment) -> np.ndarray:
+            """A tumour slide without outlines tells nothing."""
+            tells = (self._by_region(cells, row) != UNLABELLED).any() or named_like_normal(row.label)
+            return ~inside(self._patches(row), regions_of(row)) & tells
+
+        return around if np.concatenate(list(map(around, train))).mean() >= LEAST_OTHER_TISSUE else None
 
     def _lesson(self, kind: Kind, train: Sequence[Enrolment]) -> Lesson:
         drawn = self._outlined(kind, train)

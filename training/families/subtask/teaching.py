@@ -39,6 +39,15 @@ def region_axis(kind: Kind, settings: SubtaskSettings, classes: Sequence[str], t
     return axis if len(classes) > 1 and axis.marked else None
 
 
+def outlines_only_tumour(settings: SubtaskSettings, cells: Sequence[str]) -> bool:
+    """The tissue around such outlines is then taught as no tumour, since it would otherwise pass for one and vote."""
+    return bool(cells) and axes.tumour_classes(cells, settings) == list(cells)
+
+
+def with_not_tumour(axis: Axis) -> Axis:
+    return replace(axis, classes=[*axis.classes, NOT_TUMOUR])
+
+
 def slide_axis(kind: Kind, settings: SubtaskSettings, target: Target) -> tuple[Axis, dict[str, str]]:
     """With the class on it of each of the task's labels. All tissue then counts as tumour."""
     source = "the slide's class"
@@ -56,7 +65,7 @@ def with_class_for_normal(risk: Axis, settings: SubtaskSettings) -> tuple[Axis, 
     """With the number of the class, never a high one, that tissue outlined as no tumour takes."""
     low = [name for name in risk.classes if name not in risk.marked]
     if not low:
-        return replace(risk, classes=[*risk.classes, NOT_TUMOUR]), len(risk.classes)
+        return with_not_tumour(risk), len(risk.classes)
     tumours = axes.tumour_classes(low, settings)
     return risk, risk.classes.index(min(low, key=tumours.__contains__))
 

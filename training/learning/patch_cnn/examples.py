@@ -11,6 +11,7 @@ from slides.imaging.grid import PatchGrid
 from training.learning.examples import Subject
 
 UNLABELLED = -1
+LEAST_OTHER_TISSUE = 0.05  # of the outlined slides' patches; less is just the outlines' rims
 
 
 @dataclass(frozen=True, eq=False, repr=False)

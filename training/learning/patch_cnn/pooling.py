@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 SUREST = 1e-6
+OTHER_TISSUE = -1  # as the background: not a class, but what a patch's probabilities lack of 1
 
 
 def pool(probabilities: NDArray, fraction: float = 1, background: int = 0, weight: float = 1) -> NDArray[np.float64]:
@@ -17,7 +18,8 @@ def pool(probabilities: NDArray, fraction: float = 1, background: int = 0, weigh
     That class's odds are then multiplied by `weight`.
     """
     count = max(1, math.ceil(round(fraction * len(probabilities), 6)))
-    top = np.argsort(probabilities[:, background], kind="stable")[:count]
+    likeness = -probabilities.sum(1) if background == OTHER_TISSUE else probabilities[:, background]
+    top = np.argsort(likeness, kind="stable")[:count]
     mean = probabilities[top].mean(0, dtype=np.float64)
     mean[background] *= weight
     return mean / mean.sum()
@@ -33,7 +35,7 @@ def choose_pooling(
     """
     truth = np.array(labels, int)
     harmless = truth == background
-    if harmless.all() or not harmless.any():
+    if len(set(labels)) < 2 or not (harmless.any() or background == OTHER_TISSUE):
         return fractions[0], 1.0
     shares = 1 / np.bincount(truth)[truth]
 
@@ -44,7 +46,8 @@ def choose_pooling(
         odds, reach = logit(answers(fraction, 1)[:, background].clip(SUREST, 1 - SUREST)), -2 * math.log(SUREST)
         return math.exp(brentq(lambda shift: shares @ (expit(odds + shift) - harmless), -reach, reach))
 
-    plain, weighted = [(each, 1.0) for each in fractions], [(each, likeliest_weight(each)) for each in fractions]
+    plain = [(each, 1.0) for each in fractions]
+    weighted = [(each, likeliest_weight(each)) for each in fractions if harmless.any()]
     return max(plain + weighted, key=lambda each: round(shares @ (answers(*each).argmax(1) == truth), 9))
 
 

@@ -51,8 +51,12 @@ def region_classes(kind: Kind, settings: SubtaskSettings, drawn: Iterable[str]) 
     return _distinct(found)
 
 
+def named_like_normal(name: str) -> bool:
+    return bool(_NOT_TUMOUR.search(name))
+
+
 def tumour_classes(classes: Sequence[str], settings: SubtaskSettings) -> list[str]:
-    others = among(classes, settings.non_tumour) if settings.non_tumour else list(filter(_NOT_TUMOUR.search, classes))
+    others = among(classes, settings.non_tumour) if settings.non_tumour else list(filter(named_like_normal, classes))
     return [name for name in classes if name not in others]
 
 
