@@ -3,6 +3,8 @@
 Then the cost of stain normalisation, and a ViT's tuned path against plain autocast (float32 on a CPU).
 
 python -m benchmarks.features SLIDE [--mpp 0.25] [--patches N] [--encoder resnet50] [--vit dinov2-small] [--only PART]
+
+Where no weights can be downloaded, add --random-weights --vit kaiko-vits16.
 """
 
 import argparse
@@ -17,6 +19,7 @@ import numpy as np
 import openslide
 import timm
 import torch
+from safetensors.torch import save_file
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
@@ -25,9 +28,9 @@ from slides.imaging.grid import PatchGrid, patch_grid
 from slides.imaging.patches import PatchReader
 from slides.imaging.reader import SlideReader
 from slides.imaging.tissue import detect_tissue
-from training.learning.architectures import build, in_timm_terms
+from training.learning.architectures import build, in_timm_terms, skeleton
 from training.learning.devices import describe, pick_device
-from training.learning.encoders import ENCODERS, StainMethod
+from training.learning.encoders import ENCODERS, EncoderPreset, StainMethod
 from training.learning.extraction import GPU_BATCH, Encoder, extract_features
 from training.learning.stain import fit_stain
 from training.learning.weights import read_weights, weights_path
@@ -38,9 +41,9 @@ PARTS = ("pipeline", "stain", "vit")
 
 
 def coverslip(
-    slide: Path, grid: PatchGrid, name: str, destination: Path, stain: StainMethod = "none"
+    slide: Path, grid: PatchGrid, preset: EncoderPreset, destination: Path, stain: StainMethod = "none"
 ) -> Callable[[], int]:
-    plain = Encoder.load(ENCODERS[name])
+    plain = Encoder.load(preset)
 
     def work(grid: PatchGrid = grid) -> int:
         with SlideReader(slide) as reader:
@@ -48,7 +51,8 @@ def coverslip(
             extract_features(encoder, PatchReader(reader, grid), grid, destination, lambda done: None)
         return len(grid.coords)
 
-    work(replace(grid, coords=grid.coords[:4]))
+    # On a GPU, enough for every pinned buffer to have been made.
+    work(replace(grid, coords=grid.coords[: 16 * GPU_BATCH if plain.device.type == "cuda" else 4]))
     return work
 
 
@@ -60,9 +64,9 @@ def normalising(encoder: Encoder, reader: SlideReader, grid: PatchGrid, stain: S
     return replace(encoder, recolour=fit_stain(stain, pixels[:, ::4, ::4]).on(torch, device=encoder.device))
 
 
-def vit(name: str, tuned: bool) -> Callable[[], int]:
+def vit(preset: EncoderPreset, tuned: bool) -> Callable[[], int]:
     """The network alone, on patches that are already in memory. Compiling is not timed."""
-    preset, device = ENCODERS[name], pick_device()
+    device = pick_device()
     on_gpu = device.type == "cuda"
     size, batches = (GPU_BATCH, 40) if on_gpu else (8, 4)
     batch = torch.randint(256, (size, preset.patch_px, preset.patch_px, 3), dtype=torch.uint8, pin_memory=on_gpu)
@@ -105,10 +109,11 @@ class OpenSlidePatches(Dataset):
         return self.transform(region.convert("RGB"))
 
 
-def conventional(slide: Path, grid: PatchGrid, name: str, destination: Path) -> Callable[[], int]:
-    preset, device = ENCODERS[name], pick_device()
+def conventional(slide: Path, grid: PatchGrid, preset: EncoderPreset, destination: Path) -> Callable[[], int]:
+    device = pick_device()
     on_gpu = device.type == "cuda"
-    model = timm.create_model(preset.timm_id, pretrained=True, features_only=True, out_indices=(preset.stages,))
+    model = timm.create_model(preset.timm_id, features_only=True, out_indices=(preset.stages,))
+    model.load_state_dict(read_weights(weights_path(preset)), strict=False)
     model = model.to(device).eval().requires_grad_(False)
     model(torch.zeros(256 if on_gpu else 4, 3, preset.patch_px, preset.patch_px, device=device))
     resize = transforms.Resize(preset.patch_px, transforms.InterpolationMode.BOX)
@@ -126,6 +131,12 @@ def conventional(slide: Path, grid: PatchGrid, name: str, destination: Path) -> 
     return work
 
 
+def with_random_weights(preset: EncoderPreset, folder: Path) -> EncoderPreset:
+    path = folder / f"{preset.name}.safetensors"
+    save_file(skeleton(preset, "cpu").state_dict(), path)
+    return replace(preset, weights_path=str(path))
+
+
 def lowest_cosine(*paths: Path) -> float:
     with h5py.File(paths[0]) as first, h5py.File(paths[1]) as second:
         a, b = (torch.from_numpy(file["features"][:].astype(np.float32)) for file in (first, second))
@@ -140,7 +151,11 @@ def main() -> None:
     parser.add_argument("--encoder", choices=[key for key, e in ENCODERS.items() if e.stages], default="resnet50")
     parser.add_argument("--vit", choices=[key for key, e in ENCODERS.items() if not e.stages], default="dinov2-small")
     parser.add_argument("--only", choices=PARTS)
+    parser.add_argument("--random-weights", action="store_true")
     args = parser.parse_args()
+    parts = [args.only] if args.only else PARTS
+    if args.random_weights and "vit" in parts and not ENCODERS[args.vit].timm_id:
+        parser.error(f"the shape of {args.vit} comes with its weights; try --vit kaiko-vits16")
 
     device = pick_device()
     with SlideReader(args.slide) as reader:
@@ -149,10 +164,13 @@ def main() -> None:
         tissue = detect_tissue(reader, slide_mpp)
         grid = patch_grid(tissue.mask, tissue.box, reader.info, slide_mpp, args.mpp)
     grid = replace(grid, coords=grid.coords[: args.patches or (None if device.type == "cuda" else CPU_PATCHES)])
-    parts = [args.only] if args.only else PARTS
     with tempfile.TemporaryDirectory() as folder:
+
+        def preset(name: str) -> EncoderPreset:
+            return with_random_weights(ENCODERS[name], Path(folder)) if args.random_weights else ENCODERS[name]
+
         ours, theirs = Path(folder, "ours.h5"), Path(folder, "theirs.h5")
-        job = (args.slide, grid, args.encoder)
+        job = (args.slide, grid, preset(args.encoder))
         title = f"{args.encoder} features of {len(grid.coords):,} patches at {grid.mpp:.3g} µm/px on {describe(device)}"
         if args.only != "vit":
             plain = measure(coverslip, *job, ours)
@@ -164,9 +182,9 @@ def main() -> None:
             report(f"{title}, without and with stain normalisation", "patches", plain, **normalised)
             for stain, timing in normalised.items():
                 print(f"  {stain} costs {1 - timing.rate / plain.rate:.0%} of the rate")
-    if "vit" in parts:
-        tuned, plain = (measure(vit, args.vit, each) for each in (True, False))
-        report(f"{args.vit} alone on {describe(device)}", "patches", tuned, plain=plain)
+        if "vit" in parts:
+            tuned, plain = (measure(vit, preset(args.vit), each) for each in (True, False))
+            report(f"{args.vit} alone on {describe(device)}", "patches", tuned, plain=plain)
 
 
 if __name__ == "__main__":

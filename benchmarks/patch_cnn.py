@@ -2,7 +2,8 @@
 
 python -m benchmarks.patch_cnn SLIDE [--mpp 0.5] [--architecture resnet50] [--batch N] [--steps N]
 
-Coverslip reads the slide. Cutting the baseline's JPEGs is not timed.
+Coverslip reads the slide. Cutting the baseline's JPEGs is not timed, nor is compiling, which a long training on a GPU
+does once. TORCHDYNAMO_DISABLE=1 times it uncompiled.
 """
 
 import argparse
@@ -122,9 +123,8 @@ def main() -> None:
     count = args.batch * args.steps
     grid = replace(grid, coords=grid.coords[:count])
     slide = LabelledSlide(args.slide, grid, np.arange(len(grid.coords)) % 2)
-    settings = METHOD.resolve(
-        "paper", {"architectures": args.architecture, "batch_size": args.batch, "start": "random"}
-    )
+    chosen = {"architectures": args.architecture, "batch_size": args.batch, "start": "random"}
+    settings = METHOD.resolve("paper", {**chosen, "epochs": 2000})  # as many steps as a real cohort takes
     with tempfile.TemporaryDirectory() as folder:
         _cut(slide, Path(folder))
         for title, training in (("Training", True), ("Scoring with", False)):

@@ -1,6 +1,8 @@
 """SimSiam pairs per second: Coverslip against OpenSlide, a DataLoader with CPU transforms, and float32.
 
 python -m benchmarks.simsiam SLIDE [--mpp 0.25] [--backbone resnet50] [--batch N] [--steps N] [--feeding]
+
+Compiling, which a long run on a GPU does once, is not timed. TORCHDYNAMO_DISABLE=1 times it uncompiled.
 """
 
 import argparse

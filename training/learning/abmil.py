@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from training.learning.bags import BagLayout
-from training.learning.network import BagNetwork
+from training.learning.network import BagNetwork, Dropout
 from training.learning.settings import AttentionSettings
 
 
@@ -13,7 +13,7 @@ class Abmil(BagNetwork):
 
     def __init__(self, settings: AttentionSettings, width: int, n_classes: int) -> None:
         super().__init__(width, hidden := settings.hidden_width)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.attention = nn.Sequential(nn.Linear(hidden, hidden // 2), nn.Tanh(), nn.Linear(hidden // 2, 1, bias=False))
         self.classifier = nn.Linear(hidden, n_classes)
 

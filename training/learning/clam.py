@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot, softplus
 
 from training.learning.bags import BagLayout
-from training.learning.network import BagNetwork
+from training.learning.network import BagNetwork, Dropout
 from training.learning.settings import ClamSettings
 
 
@@ -28,7 +28,7 @@ class Clam(BagNetwork):
         self.head_widths = [gate, gate, 2 * n_classes, -2 * (gate + n_classes) % 8]
         self.heads = nn.Linear(settings.hidden_width, sum(self.head_widths))
         self.attention = nn.Linear(gate, self.branches, bias=False)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, features: Tensor) -> Tensor:
         hidden = self.dropout(self.project(features).relu_())

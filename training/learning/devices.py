@@ -1,6 +1,8 @@
 """Moving work to and from the device without making it wait. On the CPU these calls cost nothing."""
 
+import ctypes
 import os
+import platform
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -100,6 +102,27 @@ def single_threaded_workers(count: int) -> Iterator[ThreadPoolExecutor]:
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
+
+
+@contextmanager
+def reusing_memory(device: torch.device) -> Iterator[None]:
+    """On a CPU, keeps what one training step frees for the next.
+
+    glibc would hand every large tensor back to the kernel, which then clears its pages afresh in each step.
+    """
+    if device.type != "cpu" or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    trim_threshold, mmap_threshold, mmap_max = -1, -3, -4  # as malloc.h numbers them
+    libc.mallopt(mmap_max, 0)
+    libc.mallopt(trim_threshold, -1)
+    try:
+        yield
+    finally:  # to the values that glibc reaches by itself once it has seen large tensors
+        for option, value in ((mmap_max, 2**16), (mmap_threshold, 2**25), (trim_threshold, 2**26)):
+            libc.mallopt(option, value)
+        libc.malloc_trim(0)
 
 
 @cache

@@ -7,6 +7,18 @@ from torch.nn.functional import cross_entropy, linear
 from training.learning.bags import BagLayout
 
 
+class Dropout(nn.Dropout):
+    """On a CPU one random number decides four values, since drawing is what takes the time."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self.p and values.is_cpu):
+            return super().forward(values)
+        dropped, count = round(self.p * 2**16), values.numel()
+        draws = torch.empty(-(-count // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        kept = draws[:count].view(values.shape) >= dropped - 2**15
+        return values * kept.to(values.dtype).mul_(2**16 / (2**16 - dropped))
+
+
 class BagNetwork(nn.Module):
     """Classifies bags in two steps: a few values for each patch alone, then their pooling over each bag.
 

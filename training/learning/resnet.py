@@ -10,6 +10,7 @@ from torch.nn.functional import conv2d, max_pool2d
 from training.learning.encoders import EncoderPreset
 
 BATCH_NORM_EPS = 1e-5
+ONEDNN = torch.ops.mkldnn  # the fused convolutions that torch's own compiler calls on a CPU
 
 
 class FoldedResNet:
@@ -67,16 +68,32 @@ class _Convolution:
         self.bias = bias
         padding = weight.shape[-1] // 2
         self.geometry = ((stride, stride), (padding, padding), (1, 1), 1)  # stride, padding, dilation, groups
-        self.fused = weight.is_cuda and torch.version.hip is None and torch.backends.cudnn.is_acceptable(weight)
+        self.by_cudnn = weight.is_cuda and torch.version.hip is None and torch.backends.cudnn.is_acceptable(weight)
+        self.by_onednn = weight.is_cpu and weight.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+        self._packed: Tensor | None = None
 
     def linear(self, x: Tensor) -> Tensor:
+        if self.by_onednn:
+            return ONEDNN._convolution_pointwise(x, *self._for_onednn(x), "none", [], "")
         return conv2d(x, self.weight, self.bias, *self.geometry)
 
     def relu(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        """It may overwrite `shortcut`."""
         if shortcut is None:
-            if self.fused:
+            if self.by_cudnn:
                 return torch.cudnn_convolution_relu(x, self.weight, self.bias, *self.geometry)
+            if self.by_onednn:
+                return ONEDNN._convolution_pointwise(x, *self._for_onednn(x), "relu", [], "")
             return self.linear(x).relu_()
-        if self.fused:
+        if self.by_cudnn:
             return torch.cudnn_convolution_add_relu(x, self.weight, shortcut, 1.0, self.bias, *self.geometry)
+        if self.by_onednn:
+            return ONEDNN._convolution_pointwise_.binary(shortcut, x, *self._for_onednn(x), "add", 1.0, "relu", [], "")
         return self.linear(x).add_(shortcut).relu_()
+
+    def _for_onednn(self, x: Tensor) -> tuple:
+        """The weight is laid out in its blocks once. `conv2d` would do that for every batch."""
+        stride, padding, dilation, groups = self.geometry
+        if self._packed is None:
+            self._packed = ONEDNN._reorder_convolution_weight(self.weight, padding, stride, dilation, groups, x.shape)
+        return self._packed, self.bias, padding, stride, dilation, groups

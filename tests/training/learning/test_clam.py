@@ -4,6 +4,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from training.learning.bags import BagLayout
 from training.learning.clam import Clam
+from training.learning.network import Dropout
 from training.learning.settings import ClamSettings
 
 CPU = torch.device("cpu")
@@ -53,6 +54,18 @@ def test_joined_bags_match_a_loop_over_bags(branches, instance_loss, lengths):
     torch.testing.assert_close(*(torch.autograd.grad(loss, parameters) for loss in (ours.sum(), sum(losses))))
     torch.testing.assert_close(network.explain(network(bags[0]), 2), (attention[0][2], evidence[0]))
     torch.testing.assert_close(network.explain(network(bags[-1]), 1), (attention[-1][1], evidence[-1]))
+
+
+@pytest.mark.parametrize("share", [0.1, 0.25, 0.9])
+def test_dropout_drops_its_share_of_every_column_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    ones = torch.ones(20_001, 12, requires_grad=True)
+    values = Dropout(share)(ones)
+    assert (values == 0).float().mean(0).tolist() == pytest.approx([share] * 12, abs=0.015)
+    assert values.unique().tolist() == pytest.approx([0, 1 / (1 - share)], rel=1e-3)
+    assert (values.T.corrcoef() - torch.eye(12)).abs().max() < 0.03
+    assert torch.autograd.grad(values.sum(), ones)[0].equal(values)
+    assert Dropout(share).eval()(ones).equal(ones)
 
 
 def test_a_step_never_reads_a_value_back_from_the_device():

@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy
 from training.learning import augmentation as aug
 from training.learning.calibration import fit_temperature
 from training.learning.compiling import IMAGES_WORTH_COMPILING, Compilation
-from training.learning.devices import Device, upload
+from training.learning.devices import Device, reusing_memory, upload
 from training.learning.encoders import EncoderError
 from training.learning.epochs import EpochTrainer
 from training.learning.examples import TrainingError
@@ -90,7 +90,7 @@ class PatchTrainer(EpochTrainer[PatchExample]):
             return loss.detach()
 
         network.train()
-        with closing(stream.shuffled(0, steps)) as batches:
+        with reusing_memory(self.device), closing(stream.shuffled(0, steps)) as batches:
             for step, batch in enumerate(batches):
                 optimiser.param_groups[0]["lr"] = learning_rate(self.settings, number - 1 + (step + 0.5) / steps)
                 truth = upload(torch.from_numpy(labels[starts[batch.slides] + batch.patches]), self.device)

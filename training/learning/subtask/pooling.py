@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from training.learning.bags import BagLayout
-from training.learning.network import BagNetwork
+from training.learning.network import BagNetwork, Dropout
 
 
 class MultiHeadPooling(BagNetwork):
@@ -17,7 +17,7 @@ class MultiHeadPooling(BagNetwork):
         super().__init__(width, heads * head_width)
         self.heads = heads
         self.norm = nn.BatchNorm1d(heads * head_width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.scorers = nn.Parameter(torch.empty(heads, head_width).uniform_(-1, 1) / head_width**0.5)
         self.classifier = nn.Linear(width, heads * n_classes)
 

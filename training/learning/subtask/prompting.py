@@ -19,8 +19,9 @@ def prompt_pool(cell: np.ndarray, tumour: np.ndarray, least: int) -> Numbers:
     `cell` is probabilities [patches, classes], and `tumour` says which classes are tumour.
     """
     predicted = tumour[cell.argmax(1)]
-    ranked = np.lexsort((-cell[:, tumour].sum(1), ~predicted))
-    return np.sort(ranked[: max(least, int(predicted.sum()))])
+    if predicted.sum() >= least:  # the device waits while an epoch's prompts are drawn, and sorting is slow
+        return np.flatnonzero(predicted)
+    return np.sort(np.lexsort((-cell[:, tumour].sum(1), ~predicted))[:least])
 
 
 def prompt(pool: Numbers, share: float, least: int, most_dropped: float, rng: np.random.Generator) -> Numbers:
