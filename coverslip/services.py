@@ -1,10 +1,13 @@
-"""Settings for the database, Redis, the proxy and single sign-on, from their URLs."""
+"""Settings from environment variables, each refused in one line if it cannot work."""
 
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cases.errors import Refused
 
@@ -31,7 +34,8 @@ def _sqlite(home: Path) -> dict[str, Any]:
             # A deferred transaction that reads and then writes fails at once when another process writes.
             "transaction_mode": "IMMEDIATE",
             "timeout": 60,
-            "init_command": "PRAGMA journal_mode=WAL;PRAGMA synchronous=NORMAL;PRAGMA secure_delete=ON;",
+            # With anything less than FULL, a power cut can undo the last commits.
+            "init_command": "PRAGMA journal_mode=WAL;PRAGMA synchronous=FULL;PRAGMA secure_delete=ON;",
         },
     }
 
@@ -68,6 +72,20 @@ def public_origin(url: str) -> str:
     if url and (parts.scheme != "https" or not parts.hostname or parts.path.strip("/") or parts.query):
         raise Refused("COVERSLIP_URL must look like https://coverslip.example.org, with no path.")
     return url.rstrip("/").lower().removesuffix(":443")
+
+
+def positive_number(environment: Mapping[str, str], variable: str, default: float) -> float:
+    with suppress(ValueError):
+        if 0 < (number := float(environment.get(variable) or default)) < math.inf:
+            return number
+    raise Refused(f"{variable} must be a number above 0, such as {default}.")
+
+
+def time_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key if name else "UTC"
+    except (ValueError, OSError, ZoneInfoNotFoundError) as error:
+        raise Refused("COVERSLIP_TIME_ZONE must look like Europe/Berlin.") from error
 
 
 def single_sign_on(environment: Mapping[str, str]) -> dict[str, str] | None:

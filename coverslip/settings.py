@@ -87,8 +87,8 @@ DATABASE_URL = os.environ.get("COVERSLIP_DATABASE_URL", "")
 DATABASES = {"default": services.database(DATABASE_URL, HOME)}
 REDIS_URL = os.environ.get("COVERSLIP_REDIS_URL", "")
 CHANNEL_LAYERS = services.channel_layers(REDIS_URL)
-# Seconds of silence after which a worker's jobs go to others. It outlasts a write's wait for the database.
-WORKER_TIMEOUT = float(os.environ.get("COVERSLIP_WORKER_TIMEOUT") or 90)
+# Seconds of silence after which a worker's jobs go to others.
+WORKER_TIMEOUT = services.positive_number(os.environ, "COVERSLIP_WORKER_TIMEOUT", 90)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 CONTENT_SECURITY_POLICY = {
@@ -104,7 +104,7 @@ CONTENT_SECURITY_POLICY = {
         "frame-ancestors": ["'none'"],
     }
 }
-SESSION_COOKIE_AGE = round(60 * float(os.environ.get("COVERSLIP_IDLE_MINUTES") or 30))
+SESSION_COOKIE_AGE = round(60 * services.positive_number(os.environ, "COVERSLIP_IDLE_MINUTES", 30))
 OIDC = services.single_sign_on(os.environ)
 LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "home"
@@ -116,7 +116,7 @@ AUTH_PASSWORD_VALIDATORS = [
 
 USE_I18N = False
 USE_TZ = True
-TIME_ZONE = os.environ.get("COVERSLIP_TIME_ZONE", "UTC")
+TIME_ZONE = services.time_zone(os.environ.get("COVERSLIP_TIME_ZONE", ""))
 
 _plotly = find_spec("plotly")
 assert _plotly and _plotly.origin

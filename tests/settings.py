@@ -28,3 +28,5 @@ from coverslip.settings import *  # noqa: E402, F403
 from coverslip.settings import DATABASES  # noqa: E402
 
 DATABASES["default"]["TEST"] = {"NAME": str(DATABASES["default"]["NAME"])}
+if "init_command" in DATABASES["default"]["OPTIONS"]:
+    DATABASES["default"]["OPTIONS"]["init_command"] += "PRAGMA synchronous=OFF;"  # a test's own rows need not last

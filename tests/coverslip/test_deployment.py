@@ -36,6 +36,7 @@ def test_a_database_url_is_read_as_libpq_reads_it():
         (lambda url: services.database(url, None), "mysql://ann:secret@host/slides"),
         (lambda url: services.database(url, None), "postgresql://ann:secret@host"),
         (services.channel_layers, "host:6379"),
+        (services.time_zone, "Berlin"),
         (services.public_origin, "http://coverslip.example.org"),
         (services.public_origin, "https://example.org/coverslip"),
     ],
@@ -44,6 +45,13 @@ def test_a_wrong_url_is_refused_without_being_quoted(read, url):
     with pytest.raises(Refused, match="must look like") as refusal:
         read(url)
     assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("given", ["30m", "0", "nan", "inf"])
+def test_a_duration_must_be_a_plain_number(given):
+    assert services.positive_number({"MINUTES": ""}, "MINUTES", 30) == 30
+    with pytest.raises(Refused, match="MINUTES must be a number"):
+        services.positive_number({"MINUTES": given}, "MINUTES", 30)
 
 
 def test_health_needs_no_sign_in_and_fails_with_the_database(db, client, monkeypatch):
