@@ -1,5 +1,6 @@
 # docker build --target cpu .   or   docker build --target cuda .
-FROM python:3.11-slim-bookworm AS base
+ARG BASE=python:3.11-slim-bookworm
+FROM ${BASE} AS base
 ENV PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1 COVERSLIP_HOME=/data/home HF_HOME=/data/models TORCH_HOME=/data/models/torch
 RUN useradd --create-home --uid 10001 coverslip && install -d -o coverslip -g coverslip /data
 EXPOSE 8000
@@ -16,6 +17,7 @@ RUN --mount=target=/source pip install "/source[radiomics,scale,sso]"
 USER 10001
 
 FROM base AS cpu
-RUN pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN pip install torch torchvision --index-url "$TORCH_INDEX"
 RUN --mount=target=/source pip install "/source[radiomics,scale,sso]"
 USER 10001

@@ -10,9 +10,16 @@ x-coverslip: &coverslip
     PGPASSWORD: ${POSTGRES_PASSWORD:?Choose a password for the database}
     COVERSLIP_REDIS_URL: redis://redis/0
     COVERSLIP_IMPORT_ROOTS: /slides
-    COVERSLIP_URL: ${COVERSLIP_URL:-}
     FORWARDED_ALLOW_IPS: "*" # the port is open only to a proxy on this machine
-    COVERSLIP_TIME_ZONE: ${COVERSLIP_TIME_ZONE:-UTC}
+    # Passed on if they are set.
+    COVERSLIP_URL:
+    COVERSLIP_TIME_ZONE:
+    COVERSLIP_IDLE_MINUTES:
+    COVERSLIP_OIDC_ISSUER:
+    COVERSLIP_OIDC_CLIENT_ID:
+    COVERSLIP_OIDC_CLIENT_SECRET:
+    HF_TOKEN:
+    HF_HUB_OFFLINE:
   volumes:
     - data:/data
     - ${SLIDES:?Name the folder that holds the slides}:/slides:ro
