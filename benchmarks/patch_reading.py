@@ -12,13 +12,15 @@ from pathlib import Path
 import numpy as np
 import openslide
 from openslide.deepzoom import DeepZoomGenerator
-from PIL import Image
+from PIL import Image, ImageCms
 
 from benchmarks.harness import measure, report
+from slides.imaging.colour import is_srgb
 from slides.imaging.deepzoom import DeepZoom
 from slides.imaging.grid import PatchGrid, patch_grid
 from slides.imaging.patches import PatchReader
 from slides.imaging.reader import SlideReader
+from slides.imaging.tiles import KEPT_BYTES
 
 BATCH = 32
 TILES_PER_LEVEL = 30
@@ -76,18 +78,25 @@ def tile_addresses(zoom: DeepZoom) -> list[tuple[int, int, int]]:
 
 
 def our_tiles(path: Path) -> Callable[[], int]:
-    zoom = DeepZoom(SlideReader(path))
+    zoom = DeepZoom(reader := SlideReader(path))
+    is_srgb(reader)  # A server prepares a scanner's profile once, so neither side is timed doing that.
     return lambda: len([zoom.tile(*address) for address in tile_addresses(zoom)])
 
 
 def openslide_tiles(path: Path) -> Callable[[], int]:
-    zoom = DeepZoom(SlideReader(path))
-    generator = DeepZoomGenerator(openslide.OpenSlide(path), zoom.tile_size, overlap=0)
+    """With as much memory for decoded tiles as we have, and colours converted where we convert them."""
+    zoom, slide = DeepZoom(reader := SlideReader(path)), openslide.OpenSlide(path)
+    slide.set_cache(openslide.OpenSlideCache(KEPT_BYTES))
+    generator, colours = DeepZoomGenerator(slide, zoom.tile_size, overlap=0), None
+    if not is_srgb(reader):
+        colours = ImageCms.buildTransform(slide.color_profile, ImageCms.createProfile("sRGB"), "RGB", "RGB")
 
     def work() -> int:
         addresses = tile_addresses(zoom)
         for level, col, row in addresses:
             if all((tile := generator.get_tile(level, (col, row))).size):  # it gives some edge tiles no pixels
+                if colours:
+                    colours.apply_in_place(tile)
                 tile.save(io.BytesIO(), "JPEG", quality=75)
         return len(addresses)
 

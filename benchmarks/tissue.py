@@ -28,8 +28,8 @@ def ours(path: Path, slide_mpp: float, mpp: float) -> Callable[[], int]:
     return work
 
 
-def conventional(path: Path, slide_mpp: float, mpp: float) -> Callable[[], int]:
-    """CLAM's method and default thresholds, in one process and without its file output."""
+def conventional(path: Path, slide_mpp: float, mpp: float, least_area: float = 100) -> Callable[[], int]:
+    """CLAM's method and default thresholds, in one process and without its file output. Areas count 512 px squares."""
     size = round(PATCH_PX * mpp / slide_mpp)
 
     def work() -> int:
@@ -47,7 +47,7 @@ def conventional(path: Path, slide_mpp: float, mpp: float) -> Callable[[], int]:
         areas, parents = np.array([cv2.contourArea(c) for c in contours]) / 512**2, hierarchy[0, :, 3]
         return sum(
             patches_in(contours[shell], [contours[i] for i in np.flatnonzero((parents == shell) & (areas > 16))], size)
-            for shell in np.flatnonzero((parents < 0) & (areas > 100))
+            for shell in np.flatnonzero((parents < 0) & (areas > least_area))
         )
 
     return work

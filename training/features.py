@@ -15,7 +15,7 @@ from cases.errors import refusing
 from jobs.running import Run
 from slides.files import confirm_unchanged, open_slide
 from slides.imaging.grid import PatchGrid, patch_grid
-from slides.imaging.patches import PatchReader
+from slides.imaging.patches import PatchReader, reading_mark
 from slides.imaging.reader import Box, SlideError, SlideReader
 from slides.models import Slide
 from slides.preparation import risking
@@ -130,7 +130,8 @@ def _lay_out(slide: Slide, reader: SlideReader, extractor: Extractor) -> tuple[P
     places = hashlib.sha256(grid.coords.tobytes()).hexdigest()
     fitted = stain_of(slide, reader, extractor.recipe.stain)
     colour = vars(fitted.map) if fitted.map else "as stored"
-    key = store.fingerprint(slide.digest, places, grid.size, grid.mpp, colour, extractor.fingerprint)
+    reading = filter(None, [reading_mark(reader, grid)])
+    key = store.fingerprint(slide.digest, places, grid.size, grid.mpp, colour, extractor.fingerprint, *reading)
     return grid, Features(key, len(grid.coords), grid.mpp, fitted.fault)
 
 

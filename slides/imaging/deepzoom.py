@@ -10,7 +10,7 @@ import simplejpeg
 from slides.imaging.colour import is_srgb, to_srgb
 from slides.imaging.header import DEFAULT_TILE, MAX_DECODED_PIXELS
 from slides.imaging.reader import Box, Pixels, SlideError, SlideReader
-from slides.imaging.tiles import resized
+from slides.imaging.resizing import resized
 
 QUALITY = 85
 MAX_SUMMARY_SIDE = 1024

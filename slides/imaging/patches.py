@@ -8,9 +8,13 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from slides.imaging.decoders import Jpeg
 from slides.imaging.grid import PatchGrid
+from slides.imaging.jpeg2000 import Jpeg2000
 from slides.imaging.reader import Pixels, SlideReader
-from slides.imaging.tiles import Plane, resized
+from slides.imaging.resizing import resized
+from slides.imaging.tiff_tiles import TiffTiles
+from slides.imaging.tiles import Plane
 
 # Only rounding is forgiven: a model never sees enlarged pixels.
 ROUNDING_TOLERANCE = 0.002
@@ -22,7 +26,7 @@ class PatchReader:
 
     def __init__(self, reader: SlideReader, grid: PatchGrid) -> None:
         self.grid = grid
-        self._plane = plane = reader.plane(grid.size / grid.patch_px, ROUNDING_TOLERANCE)
+        self._plane = plane = _plane_of(reader, grid)
         downsample = np.array([plane.downsample_x, plane.downsample_y])
         span, wanted = grid.extent / downsample, grid.shape[1::-1]
         span = np.where(abs(span - wanted) < 1, wanted, span.round()).astype(np.int64)
@@ -49,7 +53,7 @@ class PatchReader:
 
     def read_neighbours(self, wanted: Iterable[tuple[int, Pixels]]) -> None:
         """For random access: fill each array with the patch of that number, decoding the tiles they share once."""
-        self._paint(((self._corners[number].tolist(), out) for number, out in wanted), cache(self._plane.tile))
+        self._paint(((self._corners[number].tolist(), out) for number, out in wanted), cache(self._plane.kept_tile))
 
     def _paint(self, targets: Iterable[tuple[list[int], Pixels]], tile: Callable[[int, int], Pixels]) -> None:
         (height, width, _), plane = self.grid.shape, self._plane
@@ -64,6 +68,25 @@ class PatchReader:
             for (x, y), patch in targets:
                 plane.assemble(x, y, larger, tile)
                 patch[:] = resized(larger, (width, height))
+
+
+def reading_mark(reader: SlideReader, grid: PatchGrid) -> str:
+    """For fingerprints: what sets these patches apart from area averages of OpenSlide's pixels, if anything does.
+
+    JPEG tiles in TIFF files have no mark, because their features are stored without one.
+    """
+    plane = _plane_of(reader, grid)
+    stored, level = plane.tiles.stored, plane.tiles.level
+    if stored is None or (isinstance(stored, TiffTiles) and isinstance(stored.decoder, Jpeg)):
+        return ""
+    if plane.shrink > 1 and isinstance(stored.decoder, Jpeg2000):
+        return "wavelet"
+    # OpenSlide reads a level that is reduced by 4.0001 between its pixels, which blurs them.
+    return "" if level.downsample_x == level.downsample_y == level.factor else "whole pixels"
+
+
+def _plane_of(reader: SlideReader, grid: PatchGrid) -> Plane:
+    return reader.plane(grid.size / grid.patch_px, ROUNDING_TOLERANCE)
 
 
 class _SharedTiles:

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from contextlib import ExitStack
 from functools import cached_property
 from io import FileIO
 from pathlib import Path
@@ -9,10 +10,12 @@ from typing import NamedTuple, Self
 
 import openslide
 
+from slides.imaging import tiff_tiles
 from slides.imaging.handle import Handle, on_background, open_file
 from slides.imaging.header import Box, Level, Pixels, SlideError, SlideInfo, describe, plausible_mpp
-from slides.imaging.stored_tiles import PLAINLY_TILED_VENDORS, StoredTiles, find_stored_tiles
-from slides.imaging.tiles import LevelTiles, Plane, resized
+from slides.imaging.resizing import resized
+from slides.imaging.stored_tiles import Locator
+from slides.imaging.tiles import LevelTiles, Plane
 
 __all__ = ["Box", "Level", "Overview", "Pixels", "SlideError", "SlideInfo", "SlideReader", "plausible_mpp"]
 
@@ -34,14 +37,15 @@ class SlideReader:
         self.path = Path(path)
         self._handle = Handle(self.path, cache)
         slide = self._handle.current()
-        properties = {key: slide.properties[key] for key in slide.properties if key.startswith("openslide.")}
+        properties = slide.properties
         self.info = describe(slide, properties)
         red, green, blue = bytes.fromhex(properties.get("openslide.background-color", "ffffff"))
         self.background = (red, green, blue)
         self.associated_names = tuple(slide.associated_images)
         self._lock = threading.Lock()
-        self._file: FileIO | None = None
-        self._levels: list[LevelTiles] = []
+        self._files = ExitStack()
+        self._locator: Locator | None = None
+        self._levels: dict[int, LevelTiles] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -52,13 +56,12 @@ class SlideReader:
     def close(self) -> None:
         with self._lock:
             self._handle.close()
-            if self._file is not None:
-                self._file.close()
+            self._files.close()
 
     @property
     def unreadable_tiles(self) -> int:
         """How many distinct damaged tiles have been painted as background so far."""
-        return sum(len(level.lost) for level in self._levels)
+        return sum(len(level.lost) for level in self._levels.copy().values())
 
     @cached_property
     def icc_profile(self) -> bytes | None:
@@ -95,20 +98,25 @@ class SlideReader:
 
     def plane(self, downsample: float, tolerance: float = LEVEL_TOLERANCE) -> Plane:
         """The cheapest source of pixels that is as fine as `downsample`."""
+        index = self.info.level_for(downsample, tolerance)
         with self._lock:
             self._handle.current()  # Refuses a closed slide.
-            if not self._levels:
-                self._levels = [
-                    LevelTiles(self._handle, index, level, stored, self.background)
-                    for index, (level, stored) in enumerate(zip(self.info.levels, self._stored_tiles(), strict=True))
-                ]
-        return self._levels[self.info.level_for(downsample, tolerance)].plane(downsample, tolerance)
+            if index not in self._levels:
+                self._locator, level = self._locator or self._find_locator(), self.info.levels[index]
+                self._levels[index] = LevelTiles(self._handle, index, level, self._locator(level), self.background)
+        return self._levels[index].plane(downsample, tolerance)
 
-    def _stored_tiles(self) -> list[StoredTiles | None]:
-        if self.info.vendor not in PLAINLY_TILED_VENDORS:
-            return [None] * len(self.info.levels)
-        self._file = open_file(self.path)
-        return find_stored_tiles(self._file, self.info.levels)
+    def _find_locator(self) -> Locator:
+        if self.info.vendor in tiff_tiles.VENDORS:
+            return tiff_tiles.tiff_locator(self._opened(self.path), self.info)
+        if self.info.vendor == "dicom":
+            from slides.imaging.dicom_tiles import dicom_locator  # pydicom is slow to import.
+
+            return dicom_locator(self.path, self._opened)
+        return lambda level: None
+
+    def _opened(self, path: Path) -> FileIO:
+        return self._files.enter_context(open_file(path))
 
 
 def _span(start: int, length: int, downsample: float, slide_side: int, plane_side: int) -> tuple[int, int]:

@@ -2,28 +2,30 @@
 
 import math
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
 import openslide
+from cachetools import LRUCache, cached
 from PIL import Image
 
 from slides.imaging.handle import Handle, on_background
 from slides.imaging.header import DEFAULT_TILE, Level, Pixels
-from slides.imaging.stored_tiles import MAX_JPEG_SHRINK, StoredTiles
+from slides.imaging.resizing import resized
+from slides.imaging.stored_tiles import StoredTiles
 
 TILES_WORTH_THREADS = 48
 MAX_THREADS = 8
-# Smaller stored tiles, such as NDPI's thin strips, are fetched from OpenSlide several at a time.
+# Smaller tiles are fetched from OpenSlide several at a time.
 MIN_TILE_SIDE = 64
-# Up to this reduction, linear interpolation weighs pixels almost as area averaging does, in a tenth of the time.
-MAX_LINEAR_REDUCTION = 1.15
+KEPT_BYTES = 96 * 2**20
 
 
 class LevelTiles:
-    """Stored JPEG tiles where there are any, and OpenSlide for the rest."""
+    """Stored tiles where there are any, and OpenSlide for the rest."""
 
     def __init__(
         self, handle: Handle, index: int, level: Level, stored: StoredTiles | None, background: tuple[int, int, int]
@@ -31,8 +33,11 @@ class LevelTiles:
         self.level, self.stored = level, stored
         self.lost: set[tuple[int, int]] = set()
         self.tile_width, self.tile_height = level.tile_width, level.tile_height
-        if stored is None and min(self.tile_width, self.tile_height) < MIN_TILE_SIDE:
+        if stored is not None:
+            self.tile_width, self.tile_height = stored.tile_width, stored.tile_height
+        elif min(self.tile_width, self.tile_height) < MIN_TILE_SIDE:
             self.tile_width = self.tile_height = DEFAULT_TILE
+        self.identity = object()  # For keys that must not keep the slide open.
         self._handle, self._index, self._background = handle, index, background
         self._blank_row = np.full((self.tile_width, 3), background, np.uint8)
 
@@ -53,7 +58,7 @@ class LevelTiles:
         """Fill contiguous `out` with one tile, `shrink` times smaller."""
         width, height = self.extent(col, row)
         whole = width == self.tile_width and height == self.tile_height
-        if whole and self.stored is not None and self._decode_whole(self.stored, col, row, shrink, out):
+        if whole and self.stored is not None and self.stored.decode_into(col, row, out):
             return
         pixels = self._cropped(col, row, width, height) if width and (col, row) not in self.lost else None
         if pixels is None or not whole:
@@ -63,15 +68,6 @@ class LevelTiles:
                 padded = cv2.copyMakeBorder(pixels, 0, -height % shrink, 0, -width % shrink, cv2.BORDER_REPLICATE)
                 pixels = resized(padded, (-(-width // shrink), -(-height // shrink)))
             out[: pixels.shape[0], : pixels.shape[1]] = pixels
-
-    def _decode_whole(self, stored: StoredTiles, col: int, row: int, shrink: int, out: Pixels) -> bool:
-        if shrink <= MAX_JPEG_SHRINK:
-            return stored.decode_into(col, row, out)
-        smallest = np.empty((self.tile_height // MAX_JPEG_SHRINK, self.tile_width // MAX_JPEG_SHRINK, 3), np.uint8)
-        if not stored.decode_into(col, row, smallest):
-            return False
-        out[:] = resized(smallest, (out.shape[1], out.shape[0]))
-        return True
 
     def _cropped(self, col: int, row: int, width: int, height: int) -> Pixels | None:
         """A tile at full size without its padding. None if it was never scanned or is damaged."""
@@ -123,6 +119,11 @@ class Plane:
         self.tiles.paint(col, row, self.shrink, out)
         return out
 
+    def kept_tile(self, col: int, row: int) -> Pixels:
+        """For scattered reads: a tile that is costly to decode waits for the next one. It must not be changed."""
+        stored = self.tiles.stored
+        return _kept(self, col, row) if stored is not None and stored.worth_keeping else self.tile(col, row)
+
     def assemble(self, x: int, y: int, out: Pixels, tile: Callable[[int, int], Pixels]) -> None:
         """Fill `out` with the pixels from (x, y) on, asking once for each tile under them."""
         height, width, _ = out.shape
@@ -134,7 +135,7 @@ class Plane:
     def read(self, x: int, y: int, width: int, height: int) -> Pixels:
         out = np.empty((height, width, 3), np.uint8)
         if width * height < TILES_WORTH_THREADS * self.tile_width * self.tile_height:
-            self.assemble(x, y, out, self.tile)
+            self.assemble(x, y, out, self.kept_tile)
             return out
         strips = [rows for _, _, rows in _pieces(y, height, self.tile_height)]
         with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as threads:
@@ -142,12 +143,14 @@ class Plane:
         return out
 
 
-def resized(pixels: np.ndarray, size: tuple[int, int]) -> Pixels:
-    height, width = pixels.shape[:2]
-    if (width, height) == size:
-        return pixels
-    slight = max(width / size[0], height / size[1]) <= MAX_LINEAR_REDUCTION
-    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR if slight else cv2.INTER_AREA))
+@cached(
+    LRUCache(KEPT_BYTES, getsizeof=lambda pixels: pixels.nbytes),
+    key=lambda plane, col, row: (plane.tiles.identity, plane.shrink, col, row),
+    condition=threading.Condition(),
+)
+def _kept(plane: Plane, col: int, row: int) -> Pixels:
+    """One store for all slides. A thread that wants a tile which another is decoding waits for it."""
+    return plane.tile(col, row)
 
 
 def _pieces(start: int, length: int, side: int) -> list[tuple[int, slice, slice]]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 
 import cv2
@@ -144,22 +145,24 @@ def _downsample(bounds: Box, mpp: float) -> float:
 
 
 def _sample(picture: np.ndarray) -> np.ndarray:
+    """Evenly spaced pixels as [channels, n], since NumPy is slow along a short last axis."""
     step = max(1, math.isqrt(picture.shape[0] * picture.shape[1] // 20_000))
-    return picture[::step, ::step].reshape(-1, *picture.shape[2:])
+    picked = np.atleast_3d(picture)[::step, ::step].transpose(2, 0, 1)
+    return picked.astype(np.int16, order="C").reshape(len(picked), -1)
 
 
 def _is_dark_field(sample: np.ndarray) -> bool:
     """Much black and no lit glass. Pure white says nothing: it is what unscanned areas become."""
-    darkest = sample.min(1)
-    return bool(np.mean(sample.max(1) < 30) > 0.15 and np.mean((darkest > 150) & (darkest < 255)) < 0.02)
+    darkest = sample.min(0)
+    return bool(np.mean(sample.max(0) < 30) > 0.15 and np.mean((darkest > 150) & (darkest < 255)) < 0.02)
 
 
 def _glowing(pixels: np.ndarray, sample: np.ndarray, um_per_pixel: float) -> np.ndarray:
-    background = np.percentile(sample.max(1), 5)
+    background = np.percentile(sample.max(0), 5)
     # Smoothing by the mean, since a median would erase scattered nuclei.
     side = _median_side(um_per_pixel)
     unscanned = cv2.dilate(cv2.inRange(pixels, np.full(3, 255.0), np.full(3, 255.0)), masks.disc(2))
-    light = pixels.max(2) * (unscanned == 0)
+    light = cv2.subtract(reduce(cv2.max, cv2.split(pixels)), unscanned)
     return _tidied(_above(cv2.blur(light, (side, side)), background + 10), um_per_pixel)
 
 
@@ -175,21 +178,20 @@ def _without_black_padding(pixels: np.ndarray) -> np.ndarray:
 
 def _glass_colour(pixels: np.ndarray) -> np.ndarray:
     """The brightest colour that is even, faint and widespread; white if there is none."""
-    unevenness = _sample(cv2.morphologyEx(cv2.extractChannel(pixels, 1), cv2.MORPH_GRADIENT, masks.disc(1)))
-    sample = _sample(pixels).astype(int)
-    darkest, brightest = sample.min(1), sample.max(1)
+    (unevenness,) = _sample(cv2.morphologyEx(cv2.extractChannel(pixels, 1), cv2.MORPH_GRADIENT, masks.disc(1)))
+    sample = _sample(pixels)
+    darkest, brightest = sample.min(0), sample.max(0)
     scanned = darkest < 255
     # Beside pure white, an even pink is pale tissue sooner than it is glass.
-    pinkness = np.minimum(sample[:, 0], sample[:, 2]) - sample[:, 1]
+    pinkness = np.minimum(sample[0], sample[2]) - sample[1]
     even = scanned & (unevenness <= 5) & (brightest >= 140) & (brightest - darkest <= 60)
     if scanned.mean() < 0.95:
         even &= pinkness <= 8
-    candidates = sample[even]
-    if len(candidates):
-        brightness = candidates.mean(1)
-        glass = candidates[np.abs(brightness - np.percentile(brightness, 95, method="lower")) <= 5]
-        if len(glass) >= 0.02 * scanned.sum():
-            return np.median(glass, 0)
+    if even.any():
+        brightness = sample.sum(0, np.int16) / 3
+        glass = even & (np.abs(brightness - np.percentile(brightness[even], 95, method="lower")) <= 5)
+        if np.count_nonzero(glass) >= 0.02 * np.count_nonzero(scanned):
+            return np.median(sample.compress(glass, 1), 1)
     return np.full(3, 255.0)
 
 

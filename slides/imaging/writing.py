@@ -5,7 +5,7 @@ from pathlib import Path
 import tifffile
 
 from slides.imaging.header import Pixels
-from slides.imaging.tiles import resized
+from slides.imaging.resizing import resized
 
 MICRONS_PER_CM = 10_000
 QUALITY = 88

@@ -36,12 +36,14 @@ def tissue_picture(width, height, seed=0, cover=0.8, stroma=EOSIN, nuclei=0.15, 
 
 def write_slide(
     path, pixels, mpp=0.5, tile=256, colour="rgb", downsamples=(1, 4, 16), icc=None, description="",
-    vendor="aperio", compression="jpeg", quality=90, absent=(), compressionargs=None,
+    vendor="aperio", compression="jpeg", quality=90, absent=(), compressionargs=None, encode=None,
+    **options,
 ):  # fmt: skip
     """Write a pyramid and return its path.
 
     `vendor` is "aperio" or "generic-tiff". RGBA pixels need compression="deflate" and the generic vendor.
-    `absent` lists the (col, row) of level-0 tiles to leave out.
+    `absent` lists the (col, row) of level-0 tiles to leave out. `encode` makes a tile's bytes, and other `options`
+    go to tifffile.
     """
     height, width, _ = pixels.shape
     if vendor == "aperio":
@@ -51,11 +53,12 @@ def write_slide(
         for index, downsample in enumerate(downsamples):
             size = max(1, int(width / downsample)), max(1, int(height / downsample))
             level = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-            tiles = _tiles(level, tile, () if index else absent)
-            options = {"photometric": "rgb", "compressionargs": compressionargs}
+            tiles = tiles_of(level, tile, () if index else absent)
+            tiles = map(encode, tiles) if encode else tiles
+            options |= {"photometric": "rgb", "compressionargs": compressionargs}
             if compression == "jpeg":
-                tiles = (_jpeg(each, colour, quality) for each in tiles)
-                options = {
+                tiles = (jpeg_tile(each, colour, quality) for each in tiles)
+                options |= {
                     "photometric": colour,
                     "subsampling": (1, 1) if colour == "rgb" else (2, 2),
                     "compressionargs": {"outcolorspace": colour},
@@ -93,7 +96,7 @@ def damage_tile(path, col, row, level=0, keep=0):
         file.write(bytes(length - keep))
 
 
-def _tiles(level, side, absent):
+def tiles_of(level, side, absent):
     height, width, _ = level.shape
     padded = np.pad(level, ((0, -height % side), (0, -width % side), (0, 0)))
     for row, col in np.ndindex(len(padded) // side, padded.shape[1] // side):
@@ -101,7 +104,7 @@ def _tiles(level, side, absent):
         yield None if (col, row) in absent else np.ascontiguousarray(tile)
 
 
-def _jpeg(tile, colour, quality):
+def jpeg_tile(tile, colour, quality):
     if tile is None:
         return b""
     if colour == "ycbcr":

@@ -18,6 +18,12 @@ def add_properties(monkeypatch):
     return add
 
 
+@pytest.fixture
+def stored_tiles_only(monkeypatch):
+    """Without this, a broken fast path would pass by falling back on OpenSlide."""
+    monkeypatch.delattr("slides.imaging.tiles.LevelTiles._through_openslide")
+
+
 @pytest.fixture(scope="session")
 def glass_with_a_square(tmp_path_factory):
     picture = np.full((5600, 3800, 3), GLASS[0], np.uint8)

@@ -76,7 +76,7 @@ def test_stored_tiles_are_sent_without_metadata(tmp_path, monkeypatch):
         data = data.replace(b"\xff\xda", segment(0xFE) + b"\xff\xda", 1)
         return data[:2] + segment(0xE1) + data[2:] + b"GBM_case1"
 
-    monkeypatch.setattr(synthetic, "_jpeg", labelled_jpeg)
+    monkeypatch.setattr(synthetic, "jpeg_tile", labelled_jpeg)
     path = write_slide(tmp_path / "GBM_case1.svs", PICTURE, colour="ycbcr", description="GBM_case1", icc=SRGB)
     with SlideReader(path) as reader:
         pictures = [DeepZoom(reader).tile(level, 0, 0) for level in (11, 10, 9, 3)] + [thumbnail_jpeg(reader, 99)]
@@ -105,6 +105,18 @@ def test_all_displays_follow_the_profile_and_models_do_not(tmp_path):
         raw = reader.read(box, (256, 256))
         assert difference(to_srgb(reader, raw), EOSIN[::-1]) < 2
         assert difference(raw, EOSIN) < 2
+
+
+def test_the_colour_table_gives_the_profiles_colour_for_an_input_within_one_level(tmp_path):
+    profile = imagecodecs.cms_profile("adobergb")
+    colours = np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
+    with SlideReader(write_slide(tmp_path / "a.svs", PICTURE[:64], icc=profile)) as reader:
+        shown = to_srgb(reader, colours)
+        assert to_srgb(reader, np.full((1, 1, 3), 255, np.uint8)).min() == 255
+    transform = ImageCms.buildTransform(io.BytesIO(profile), io.BytesIO(SRGB), "RGB", "RGB")
+    exact, tabled = (transform.apply(Image.fromarray(each)) for each in (colours, colours & 0xFE | colours >> 7))
+    assert np.abs(shown.astype(int) - tabled).max() <= 1
+    assert difference(shown, exact) < 1 < difference(shown, colours)
 
 
 @pytest.mark.parametrize("profile", [None, SRGB, b"not a profile"], ids=["none", "sRGB", "broken"])

@@ -35,12 +35,6 @@ def assert_reads_like_openslide(path):
         assert reader.unreadable_tiles == 0
 
 
-@pytest.fixture
-def stored_tiles_only(monkeypatch):
-    """Without this, a broken fast path would pass by falling back on OpenSlide."""
-    monkeypatch.delattr("slides.imaging.tiles.LevelTiles._through_openslide")
-
-
 @pytest.mark.parametrize("vendor", ["aperio", "generic-tiff"])
 @pytest.mark.parametrize("tile", [240, 256])
 @pytest.mark.parametrize("colour", ["rgb", "ycbcr"])
