@@ -47,7 +47,11 @@ def is_missing(cell: str) -> bool:
 
 def class_key(value: str) -> str:
     """Equal for spellings of one class."""
-    return "".join(_plain(value).casefold().split())
+    return "".join(_plain(without_full_stop(value)).casefold().split())
+
+
+def without_full_stop(value: str) -> str:
+    return value[:-1] if value.endswith(".") and value[-2:-1].isalnum() else value
 
 
 def usual_spellings(

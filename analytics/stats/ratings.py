@@ -16,6 +16,9 @@ REQUIRED_COLUMNS = ("case_id", "rater", "predicted")
 COLUMNS = ("case_id", "slide_id", "site", "rater", "repeat", "fold", "truth", "predicted")
 # How R, pandas and Excel write an empty cell.
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>"})
+# As a truth these are no class, unless some rater answers so too. As an answer they are a wrong one.
+_NO_TRUTH = re.compile(r"[?-]+|null|missing|unknown|pending|\[?not (available|applicable|known|reported)\]?")
+_FAILED_FORMULA = re.compile(r"#(value!|ref!|div/0!|name\?|num!)")
 # Probabilities printed to two decimals are each off by up to this much.
 _ROUNDING = 0.00501
 
@@ -148,11 +151,15 @@ class _RowParser:
                 "with one row for each case and rater."
             )
         self.classes: dict[str, str] = {}
-        self.spellings: dict[str, dict[str, str]] = {"rater": {}, "site": {}}
+        self.spellings: dict[str, dict[str, str]] = {"rater": {}, "site": {}, "case_id": {}}
 
     def learn_classes(self, rows: Sequence[Mapping[str, str]]) -> None:
         """A class is shown as the truth column first spells it."""
         truths, answers = (self._classes_of(rows, column) for column in ("truth", "predicted"))
+        if failed := next(filter(_FAILED_FORMULA.fullmatch, (*truths, *answers)), ""):
+            raise RatingsError(f"A truth or answer is {failed.upper()}. Correct its formula, or leave the cell empty.")
+        given = answers.keys() | self.score_headers.keys()
+        truths = {key: name for key, name in truths.items() if key in given or not _NO_TRUTH.fullmatch(key)}
         self.classes = answers | truths
         check_limit("classes", len(self.classes.keys() | self.score_headers.keys()), MAX_CLASSES)
         if len(truths) > 1 and len(answers) > 1 and not truths.keys() & answers.keys():
@@ -178,7 +185,7 @@ class _RowParser:
 
     def parse(self, row: Mapping[str, str]) -> Rating | None:
         """None for an empty row. A missing answer comes back as "", since its row may hold the case's truth."""
-        case_id, rater = self._text(row, "case_id"), self._spelling(row, "rater")
+        case_id, rater = self._spelling(row, "case_id"), self._spelling(row, "rater")
         predicted = self.classes.get(name_key(self._text(row, "predicted")), "")
         if not (case_id and rater) and predicted:
             raise RatingsError(f"the {'rater' if case_id else 'case_id'} is empty. Fill it in on every row.")
@@ -202,7 +209,7 @@ class _RowParser:
 
     def _spelling(self, row: Mapping[str, str], column: str) -> str:
         text = " ".join(self._text(row, column).split())
-        return self.spellings[column].setdefault(text.casefold(), text)
+        return self.spellings[column].setdefault(text.casefold().removesuffix("."), text)
 
     def _whole_number(self, row: Mapping[str, str], column: str) -> int | None:
         text = self._text(row, column)

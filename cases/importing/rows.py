@@ -2,7 +2,7 @@
 
 import re
 
-from cases.classes import is_missing, usual_spellings
+from cases.classes import is_missing, usual_spellings, without_full_stop
 from cases.errors import Refused
 from cases.importing.mapping import map_columns
 from cases.importing.plan import Outcome, Plan, Row
@@ -49,7 +49,8 @@ def read_rows(plan: Plan, uploads: list[ImportTable]) -> None:
                 row.mark(Outcome.SKIPPED, problem)
             _name_patient(row)
             plan.rows.append(row)
-    sites = usual_spellings((row.site for row in plan.rows), plan.site_of.values())
+    named = (row.site for row in plan.rows)
+    sites = usual_spellings(named, plan.site_of.values(), lambda site: without_full_stop(site).casefold())
     for row in plan.rows:
         row.site = sites[row.site]
 
