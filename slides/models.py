@@ -52,6 +52,8 @@ class Slide(BelongsToCase):
     corrections = models.CharField(max_length=32, blank=True, help_text="Of the regions that change its tissue.")
     ink_mm2 = models.FloatField(null=True)
     sharpness = models.FloatField(null=True)
+    likeness = models.BinaryField(null=True, help_text="A fingerprint of its picture.")
+    picture_key = models.CharField(max_length=64, blank=True, help_text="The digest of its picture's first file.")
     unreadable_tiles = models.PositiveIntegerField(default=0)
 
     cohort_path = "cohort"

@@ -22,6 +22,8 @@ from jobs.models import Job
 from jobs.operations import enqueue
 from jobs.running import Run
 from slides import files
+from slides.copies import find_copies, keep_copies
+from slides.imaging.likeness import likeness_of
 from slides.imaging.quality import sharpness
 from slides.imaging.reader import SlideError, SlideInfo, SlideReader
 from slides.imaging.tissue import Tissue
@@ -36,7 +38,8 @@ UNSET_MPP = 1000  # what TIFF writers leave when they know no resolution, or mor
 KILLED_ITS_READER = "Reading it ended the job's process. The file may be damaged, or too large for this machine."
 
 _UNMEASURED = {
-    **dict.fromkeys(("width", "height", "bounds", "tissue_mm2", "ink_mm2", "sharpness")),
+    **dict.fromkeys(("width", "height", "bounds", "tissue_mm2", "ink_mm2", "sharpness", "likeness")),
+    "picture_key": "",
     "unreadable_tiles": 0,
     "corrections": "",
 }
@@ -46,6 +49,7 @@ _FINDINGS = (*_UNMEASURED, "digest", "stamp", "converted", "mpp", "mpp_source")
 def prepare(slide: Slide) -> None:
     """Updates the row and the object. A bad slide gets a state and a reason, and raises nothing."""
     _record(slide, examine(slide, slide.case.site.mpp))
+    keep_copies(find_copies(slide.cohort_id))
     slide.refresh_from_db()
 
 
@@ -86,6 +90,9 @@ def prepare_all(run: Run, slides: Sequence[Slide]) -> None:
     for slide, examined in zip(slides, outcomes, strict=True):
         _record_at_site_scale(run, slide, examined)
         run.advance()
+    copies = find_copies(run.job.cohort_id)
+    with run.saving():
+        keep_copies(copies)
 
 
 def _in_threads(slides: Sequence[Slide]) -> Iterator[Slide]:
@@ -174,6 +181,7 @@ def _measure(slide: Slide, site_mpp: float | None) -> tuple[str, str]:
         slide.tissue_mm2, slide.ink_mm2 = tissue.area_mm2, tissue.ink_mm2
         slide.sharpness = sharpness(reader, tissue, slide.mpp)
         slide.unreadable_tiles = reader.unreadable_tiles
+        slide.likeness = likeness_of(reader, tissue)
     if damaged_share > MAX_UNREADABLE_SHARE:
         return Slide.State.UNREADABLE, f"{min(damaged_share, 1):.0%} of the image is damaged; copy the file again."
     return state_by_tissue(slide)

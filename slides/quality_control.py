@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.db import models, transaction
-from django.db.models import Count, F, Q, QuerySet, When
-from django.db.models.functions import Cast, Concat
+from django.db.models import Count, F, Q, QuerySet, Value, When
+from django.db.models.functions import Cast, Coalesce, Concat, NullIf
 
 from cases import audit
 from cases.access import Visitor
@@ -29,12 +29,13 @@ FLAGS = {
     "pen": ("Pen marks", Q(ink_mm2__gt=0)),
     "small": ("Little tissue", Q(tissue_mm2__gt=0, tissue_mm2__lt=LITTLE_TISSUE_MM2)),
 }
+_PICTURE = Coalesce(NullIf("picture_key", Value("")), "digest")
 _FAILED = (Slide.State.UNREADABLE, Slide.State.NO_TISSUE, Slide.State.NEEDS_MPP)
 
 
 def with_quality(slides: QuerySet[Slide]) -> QuerySet[Any]:
     """Adds `is_<flag>`. A duplicate is judged among `slides`, so that it tells nothing of hidden ones."""
-    keyed = slides.annotate(content=Concat("digest", Cast("cohort", models.CharField())))
+    keyed = slides.annotate(content=Concat(_PICTURE, Cast("cohort", models.CharField())))
     # Not a correlated subquery, which SQLite answers in quadratic time.
     repeated = _in_use(keyed).order_by().values("content").annotate(copies=Count("pk")).filter(copies__gt=1)
     return keyed.alias(is_repeated=Q(content__in=repeated.values("content"))).annotate(
@@ -45,11 +46,13 @@ def with_quality(slides: QuerySet[Slide]) -> QuerySet[Any]:
 def with_twins(shown: Iterable[Any], slides: QuerySet[Slide]) -> list[Any]:
     """Gives each slide from `with_quality` a `duplicate_of`: the name of another of `slides`, or None."""
     shown, names = list(shown), defaultdict(list)
-    for digests in batches({slide.digest for slide in shown if slide.is_duplicate}):
-        for cohort, digest, name in _in_use(slides).filter(digest__in=digests).values_list("cohort", "digest", "name"):
-            names[cohort, digest].append(name)
+    in_use = _in_use(slides).annotate(picture=_PICTURE)
+    for pictures in batches({slide.picture_key or slide.digest for slide in shown if slide.is_duplicate}):
+        for cohort, picture, name in in_use.filter(picture__in=pictures).values_list("cohort", "picture", "name"):
+            names[cohort, picture].append(name)
     for slide in shown:
-        slide.duplicate_of = next((name for name in names[slide.cohort_id, slide.digest] if name != slide.name), None)
+        twins = names[slide.cohort_id, slide.picture_key or slide.digest]
+        slide.duplicate_of = next((name for name in twins if name != slide.name), None)
     return shown
 
 

@@ -21,6 +21,7 @@ from cases.bulk import batches, update_rows
 from cases.errors import Refused, refusing
 from jobs import sharing
 from jobs.running import Run
+from slides.copies import pictures_of
 from training import files, results
 from training.concluding import conclude
 from training.encoders.remarks import with_stain_warning
@@ -220,8 +221,9 @@ class _CrossValidation:
         # Whole folds, which are stratified: a model that got mostly one class would bias the pooled AUC.
         matching = [each for folds in by_site.values() for each in folds[own.index(fold) :: len(own)]]
         tested = {name for each in matching for name in each.test if name in self.site_of}
-        seen = {row.digest for row in self.rows if row.digest and row.site == fold.site}
-        copies = {row.case_name for row in self.rows if row.digest in seen}
+        picture = pictures_of(self.experiment.cohort_id)
+        seen = {picture.get(row.digest, row.digest) for row in self.rows if row.digest and row.site == fold.site}
+        copies = {row.case_name for row in self.rows if picture.get(row.digest, row.digest) in seen}
         return tested - copies
 
     def _facts(self, fold: Fold, outcome: Outcome) -> dict[str, Any]:
