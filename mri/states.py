@@ -7,7 +7,7 @@ from mri.models import Scan
 
 WAITING = "It has not been checked yet. If its job has stopped, import it again."
 NO_SEQUENCE = "Its name does not say which sequence or mask it is. Choose one on the Scans page."
-NO_VISIT = "'{}' in its names may stand for a visit. Say which on the Scans page, or with `coverslip visits`."
+NO_VISIT = "'{}' in its names may stand for a visit. Say which on the Scans page, or with the visits command."
 
 
 def settle(case_ids: Iterable[int]) -> None:

@@ -14,7 +14,7 @@ def find_copies(cohort_id: int) -> dict[int, str]:
     if not slides.filter(picture_key="").exists():
         return {}
     rows = list(slides.order_by("-picture_key", "pk").values_list("pk", "case", "digest", "picture_key", "likeness"))
-    likenesses = np.frombuffer(b"".join(row[-1] for row in rows), np.uint64).reshape(len(rows), -1)
+    likenesses = np.frombuffer(b"".join(row[-1] or b"" for row in rows), np.uint64).reshape(len(rows), -1)
     cases, keys, found = np.array([row[1] for row in rows]), [row[3] for row in rows], {}
     for place, (pk, case, digest, key, _) in enumerate(rows):
         if not key:

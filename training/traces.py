@@ -41,7 +41,8 @@ def _made_by_jobs(jobs: QuerySet[Job], digest_of: dict[int, str]) -> Iterator[Tr
         if basis["slide"] in digest_of:
             yield Trace(basis["digest"], "heatmaps", store.fingerprint(basis))
     for result in jobs.filter(kind="feature-export", state=Job.State.DONE).values_list("result", flat=True):
-        yield from (Trace(row["digest"], "features", row["key"]) for row in result["rows"] if row["slide"] in digest_of)
+        rows = result["rows"] if result else ()
+        yield from (Trace(row["digest"], "features", row["key"]) for row in rows if row["slide"] in digest_of)
 
 
 def _of_scans(rows: QuerySet[Enrolment]) -> Iterator[Trace]:

@@ -19,7 +19,7 @@ _SHORTEST_TELLING_WORD = 4  # shorter ones are the scanner's, as in t1_se_tra
 def doubt_visits(sources_of: Mapping[str, Sequence[Source]], stored_of: Mapping[str, Sequence[Scan]]) -> None:
     """Once timepoints are set. Words that a person has placed before mean the same again."""
     stored = [scan for scans in stored_of.values() for scan in scans if scan.visit_words]
-    placed = defaultdict(set)
+    placed: dict[str, set[int]] = defaultdict(set)
     for scan in stored:
         placed[scan.visit_words] |= set() if scan.needs_visit else {scan.timepoint}
     doubtful = {word for words in placed for word in words.split()}

@@ -23,7 +23,7 @@ def likeness_of(reader: SlideReader, tissue: Tissue) -> bytes | None:
     if not (box := _around(tissue)):
         return None
     pixels = np.ascontiguousarray(reader.read(box, (2 * _SIDE, 2 * _SIDE)))
-    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    grey: np.ndarray = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
     grey = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     detail = np.clip(grey - cv2.blur(grey, (3, 3)), -_CLIP, _CLIP)
     if np.abs(detail).mean() < _LEAST_DETAIL:
