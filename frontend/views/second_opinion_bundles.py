@@ -1,10 +1,8 @@
 """Exporting a published model as a bundle, and importing one."""
 
-from typing import Any
-
 from django import forms
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
@@ -14,19 +12,14 @@ from cases.downloads import download
 from cases.models import Cohort
 from frontend.views.common import find, refusal_as_message, refusal_on
 from jobs.models import Job
+from slides.uploads.transfer import uploads_of
 from training.published import bundles_import
-from training.published.bundles_archive import SUFFIX
 from training.published.bundles_export import encoder_of, export_bundle, file_name, weights_travel
 from training.published.models import PublishedModel
 
 
 class ImportForm(forms.Form):
-    file = forms.FileField(
-        label="Bundle",
-        required=False,
-        widget=forms.FileInput({"accept": SUFFIX}),
-        help_text="Up to 128 MB. An admin can import a larger one from the server's import folders.",
-    )
+    upload = forms.UUIDField(required=False, widget=forms.HiddenInput)
     path = forms.CharField(label="Or a file on the server", required=False, help_text="Inside the import folders.")
     name = forms.CharField(
         required=False, max_length=bundles_import.NAME_LENGTH, help_text="Leave it empty to keep its makers' name."
@@ -47,7 +40,7 @@ def export(request: HttpRequest, pk: int) -> HttpResponseBase:
 
 def import_(request: HttpRequest, pk: int) -> HttpResponse:
     cohort = find(request, Cohort, pk, Role.RESEARCHER)
-    form = _form(request, cohort, *((request.POST, request.FILES) if request.method == "POST" else ()))
+    form = _form(request, cohort, request.POST if request.method == "POST" else None)
     if form.is_valid():
         with refusal_on(form):
             outcome = bundles_import.import_given(cohort, request.user, **form.cleaned_data)
@@ -55,7 +48,11 @@ def import_(request: HttpRequest, pk: int) -> HttpResponse:
                 return redirect("model-import-job", outcome.pk)
             messages.info(request, "The cohort has this bundle already. Nothing changed.")
             return redirect("model", outcome.pk)
-    return render(request, "second_opinion/bundle_import.html", {"cohort": cohort, "section": "models", "form": form})
+    sent = (
+        uploads_of(request.user).filter(pk=form.cleaned_data.get("upload")).first() if form.has_error("name") else None
+    )
+    context = {"cohort": cohort, "section": "models", "form": form, "sent": sent}
+    return render(request, "second_opinion/bundle_import.html", context)
 
 
 def progress(request: HttpRequest, pk: int) -> HttpResponse:
@@ -66,8 +63,8 @@ def progress(request: HttpRequest, pk: int) -> HttpResponse:
     return render(request, "second_opinion/bundle_import.html", context)
 
 
-def _form(request: HttpRequest, cohort: Cohort, *given: Any) -> ImportForm:
-    form = ImportForm(*given)
+def _form(request: HttpRequest, cohort: Cohort, given: QueryDict | None = None) -> ImportForm:
+    form = ImportForm(given)
     if not bundles_import.may_give_path(cohort, request.user):
         del form.fields["path"]
     return form

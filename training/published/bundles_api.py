@@ -19,7 +19,8 @@ from training.published.models import PublishedModel
 
 class BundleImportSerializer(serializers.Serializer):
     cohort = VisibleRow(queryset=Cohort.objects.all(), role=Role.RESEARCHER)
-    file = serializers.FileField(required=False)
+    file = serializers.FileField(required=False, help_text="If it fits in one request.")
+    upload = serializers.UUIDField(required=False, help_text="A complete upload to this cohort, of any size.")
     path = serializers.CharField(required=False, help_text="A file inside the import folders. For admins.")
     name = serializers.CharField(required=False, max_length=NAME_LENGTH, help_text="In place of its makers' name.")
 

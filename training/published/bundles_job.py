@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -28,7 +28,7 @@ from training.learning.fold_model import FoldModel
 from training.learning.methods import METHODS
 from training.published import bundles_manifest, card
 from training.published.bundles_archive import open_bundle
-from training.published.bundles_import import imported_before, refuse_name, workspace
+from training.published.bundles_import import imported_before, refuse_name, use_up, workspace
 from training.published.bundles_manifest import ENCODER, NOVELTY, Manifest, fold_member
 from training.published.models import PublishedModel, SeenSlide
 
@@ -36,11 +36,10 @@ FLOATS = (torch.float32, torch.float64)
 CHANNELS = 3
 
 
-def import_bundle(run: Run, path: str, digest: str, name: str) -> dict[str, int]:
+def import_bundle(run: Run, path: str, digest: str, name: str, upload: str | None = None) -> dict[str, int]:
     cohort = run.job.cohort
     workspace().mkdir(parents=True, exist_ok=True)
-    uploaded = Path(path).parent == workspace()
-    with run.using_up(partial(Path(path).unlink, missing_ok=True)) if uploaded else nullcontext():
+    with run.using_up(partial(use_up, Path(path), upload)):
         if model := imported_before(cohort, digest):
             return {"model": model.pk}
         run.stage("Checking the bundle")

@@ -31,7 +31,7 @@ class Uploader {
 
   listen() {
     const { zone, files, folder, retry } = this.parts;
-    for (const input of [files, folder]) {
+    for (const input of [files, folder].filter(Boolean)) {
       input.addEventListener("change", () => {
         this.add(chosenFiles(input));
         input.value = "";
@@ -75,6 +75,7 @@ class Uploader {
 
   async add(found) {
     await this.recalled;
+    if (!this.parts.files.multiple && found.length + this.chosen.length > 1) return this.complain("Give one file at a time.");
     this.complain(found.length ? "" : "There are no files in that.");
     for (const { file, path } of found) {
       const transfer = this.transferFor({ path, size: file.size, modified: String(file.lastModified) });
@@ -111,8 +112,11 @@ class Uploader {
     if (Number.isNaN(Number(mpp))) return this.complain("µm per pixel must be a number, such as 0.25.", true);
     this.finishing = true;
     this.complain("");
+    const uploads = chosen.map(({ id }) => id);
+    // A page that has its own use for the files cancels this event.
+    if (!this.root.dispatchEvent(new CustomEvent("files-sent", { bubbles: true, cancelable: true, detail: { uploads } }))) return;
     const body = JSON.stringify({
-      uploads: chosen.map(({ id }) => id),
+      uploads,
       as_import: "reportUrl" in this.root.dataset,
       as_scans: this.scans,
       case: parts.case?.value,
@@ -180,7 +184,7 @@ class Uploader {
     head.hidden = !all.length;
     head.inert = list.inert = Boolean(this.finishing);
     retry.hidden = !(this.refused && this.chosen.every(({ state }) => state === "sent"));
-    total.textContent = this.finishing ? `Adding the ${this.scans ? "scans" : "slides"}…` : `${counted(all.length, "file")} · ${sum("offset")} of ${sum("size")}`;
+    total.textContent = this.finishing ? `Adding the ${this.root.dataset.takes}…` : `${counted(all.length, "file")} · ${sum("offset")} of ${sum("size")}`;
     for (const button of head.querySelectorAll("[data-all]")) {
       button.hidden = all.length < 2 || !all.some((transfer) => transfer.may(button.dataset.all));
     }

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import timm
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.core.files.uploadedfile import SimpleUploadedFile
 from safetensors.numpy import load, save
 from safetensors.torch import save_file
@@ -19,6 +20,7 @@ from cases import store
 from cases.errors import Refused
 from cases.models import AuditEvent, Cohort
 from jobs.models import Job
+from slides.uploads import transfer
 from tests.factories import make_slide
 from tests.processes import coverslip, running
 from tests.slides.synthetic import write_slide
@@ -125,17 +127,33 @@ def test_pages_api_and_refusals(trained, cohort, folder, member, signed_in, work
         assert files_in_store() == before and not away.published_models.exists() and not away.encoders.exists(), cause
 
     form = f"/cohorts/{away.pk}/second-opinion/import/"
-    waiting = taker.post(form, {"file": SimpleUploadedFile("m", content)}).url
+    uploader = User.objects.get(pk=taker.session["_auth_user_id"])
+
+    def sent(data, size=None):
+        upload = transfer.begin(away, uploader, "m.coverslip", size or len(data))
+        transfer.append(upload, 0, io.BytesIO(data).read)
+        return {"upload": upload.pk}
+
+    assert "damaged" in taker.post(form, sent(content[:1000])).text and not away.uploads.exists()
+    assert "not complete" in taker.post(form, sent(content[:1000], len(content))).text
+    away.uploads.get().delete()
+    whole = sent(content)
+    assert "not complete" in admin.post(form, whole).text  # it is someone else's
+    assert "need not be sent again" in taker.post(form, whole | {"name": "7"}).text
+    waiting = taker.post(form, whole).url
     work_off()
+    assert not away.uploads.exists()
     copy, card = away.published_models.get(), taker.get(waiting, follow=True).text
     assert "It was imported. Its figures are its makers" in card and copy.experiment is None
     assert away.encoders.get().seen_digests == cohort.encoders.get().seen_digests != []
 
     (file := folder / "m.coverslip").write_bytes(content)
     before, events = files_in_store(), AuditEvent.objects.count()
-    assert taker.post(form, {"file": SimpleUploadedFile("m", content)}).url == f"/models/{copy.pk}/"
+    again = taker.post("/api/model-bundles/", {"cohort": away.pk, "file": SimpleUploadedFile("m", content)})
+    assert again.json()["model"] == copy.pk
     assert admin.post("/api/model-bundles/", {"cohort": away.pk, "path": file}).json()["model"] == copy.pk
     assert (files_in_store(), AuditEvent.objects.count(), PublishedModel.objects.count()) == (before, events, 2)
+    assert taker.post(form, sent(content)).url == f"/models/{copy.pk}/" and not away.uploads.exists()
     assert taker.post("/api/model-bundles/", {"cohort": away.pk, "path": file}).status_code == 403
     assert "no such file" in admin.post(form, {"path": __file__}).text
     with pytest.raises(Refused, match="already called"):
