@@ -108,6 +108,10 @@ def test_a_real_tumour_and_its_overlays_are_on_the_patients_right(shared, cohort
     page.locator(".scan-plane").first.click(position={"x": 300, "y": 400})
     moved = page.evaluate(ON_VIEWER.format("viewer.place"))
     assert moved[0] < x and moved[1] < y and moved[2] == z + 1  # to the patient's left, and backwards
+    for key in ("ArrowLeft", "ArrowUp"):  # to the sagittal plane, and one slice to the patient's right
+        page.keyboard.press(key)
+    assert page.evaluate(ON_VIEWER.format("viewer.place")) == [moved[0] + 1, *moved[1:]]
+    assert "Sagittal" in page.inner_text(".scan-plane[data-current]")
 
     page.add_init_script(NO_WEBGL)
     page.goto(address)

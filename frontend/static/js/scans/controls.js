@@ -37,7 +37,19 @@ const DRAGS = {
 export function attachControls(viewer) {
   const { root, parts, planes } = viewer;
   const [tools, layouts] = [parts.tools, parts.layouts].map((group) => [...group.children]);
-  let [current] = planes;
+  let current;
+
+  /** The plane whose slices the keys step through. */
+  function makeCurrent(chosen) {
+    current = chosen;
+    for (const plane of planes) plane.root.toggleAttribute("data-current", plane === chosen);
+  }
+
+  function stepPlane(step) {
+    const next = planes.at((planes.indexOf(current) + step) % planes.length);
+    if (next.root.hidden) showOnly(next.root.dataset.plane);
+    else makeCurrent(next);
+  }
 
   function setTool(name) {
     root.dataset.drag = name === root.dataset.drag ? "crosshair" : name;
@@ -49,13 +61,14 @@ export function attachControls(viewer) {
   function showOnly(type) {
     for (const plane of planes) plane.root.hidden = type !== "" && plane.root.dataset.plane !== type;
     for (const button of layouts) button.ariaPressed = button.value === type;
-    current = planes.find((plane) => !plane.root.hidden);
+    if (current.root.hidden) makeCurrent(planes.find((plane) => !plane.root.hidden));
     viewer.update();
   }
 
+  makeCurrent(planes[0]);
   for (const plane of planes) {
     const pane = plane.root;
-    pane.addEventListener("pointerenter", () => (current = plane));
+    pane.addEventListener("pointerenter", () => makeCurrent(plane));
     pane.addEventListener("contextmenu", (event) => event.preventDefault());
     pane.addEventListener("dblclick", () => showOnly(planes.some((each) => each.root.hidden) ? "" : pane.dataset.plane));
     pane.addEventListener("pointerdown", (event) => {
@@ -85,6 +98,7 @@ export function attachControls(viewer) {
 
   const addKeys = (keys, label, action) => viewer.shortcuts.add(keys, label, (key) => viewer.volume && action(key));
   addKeys(Object.keys(SLICE_KEYS), "One slice, or ten; also the wheel", (key) => viewer.step(current.through, SLICE_KEYS[key]));
+  addKeys(["ArrowLeft", "ArrowRight"], "Previous, next plane", (key) => stepPlane(key === "ArrowLeft" ? -1 : 1));
   addKeys(["+", "=", "-"], "Zoom in, zoom out; also Ctrl and the wheel", (key) => actions[key === "-" ? "zoomOut" : "zoomIn"]());
   addKeys(["h"], "Fit to the panes", actions.home);
   addKeys(["w"], "Window; also a right drag", () => setTool("window"));

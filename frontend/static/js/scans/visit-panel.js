@@ -87,6 +87,7 @@ export class VisitPanel {
     const sequence = visit.sequences.find(({ kind }) => kind === this.kind);
     const url = parts.head?.checked ? sequence.head_url : sequence.url;
     const masks = this.takesOverlays ? this.outlines.filter((kind) => visit.masks[kind]) : [];
+    if (heat !== this.#heat && viewer.heat) viewer.update({ heat: null }); // never one model's map beside another's answer
     this.#heat = heat;
     parts.unaligned.hidden = this.takesOverlays || !visit.facts;
     if (!url) {
