@@ -173,11 +173,13 @@ def plan(proposal: Proposal, user: Visitor | None) -> Plan:
     if settings.design == FineTune.name and settings.new_site:
         site = named(sorted({case.site for case in cases}), settings.new_site, "site with usable cases", "new_site")
         settings = settings.model_copy(update={"new_site": site})
-    with refusing(splits.SplitError, field=split_field):
+    try:
         if split_rows is None:
             folds = splits.make_folds(cases, settings, always_train)
         else:
             folds = splits.folds_from_rows(split_rows, cases, settings, always_train)
+    except splits.SplitError as error:
+        raise Refused(_with_left_out(str(error), enrolments), split_field) from error
     with refusing(SettingsError, field=split_field):
         settings = _as_split(method, settings, folds, cases)
     used = {name for fold in folds for name in (*fold.train, *fold.validation, *fold.test)}
@@ -278,6 +280,11 @@ def _reconcile(rows: Rows, enrolments: list[Enrolment]) -> Rows:
 
 def _too_few_classes(target: Target, enrolments: list[Enrolment]) -> str:
     message = f"Training needs cases of two classes, but {target} has {len(target.classes)} among the usable cases."
+    return _with_left_out(message, enrolments)
+
+
+def _with_left_out(message: str, enrolments: list[Enrolment]) -> str:
+    """A shortage of cases is often not the cohort's size, but something that can be mended."""
     for reason, count in Counter(row.left_out for row in enrolments if row.left_out).most_common(2):
         message += f" Left out ({count}): {reason}"
     return message

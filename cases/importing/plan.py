@@ -63,6 +63,7 @@ class Plan:
     site_of: dict[str, str] = field(default_factory=dict)
     slides_of: dict[str, list[str]] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
+    without_file: int = 0  # slides that the rows name and the given folder lacks
     # For the preview: each table's header and mapping, and what each other column becomes.
     tables: list[dict[str, Any]] = field(default_factory=list)
     columns: list[dict[str, Any]] = field(default_factory=list)
@@ -81,6 +82,7 @@ class Plan:
         return {
             "counts": dict(+self.counts),
             "outcomes": {outcome.value: outcomes[outcome] for outcome in Outcome},
+            "without_file": self.without_file,
             "tables": self.tables,
             "columns": self.columns,
         }

@@ -59,6 +59,7 @@ class SlideHalf:
             plan.counts["slides changed"] += bool(draft.stored and (draft.changes or draft.moves))
             if folder and not draft["path"]:
                 draft.mark(Outcome.UNCHANGED, "No file was found for it.")
+                plan.without_file += bool(draft.entries)
 
     def apply(self, case_ids: Mapping[str, int], user: Visitor | None) -> list[int]:
         cohort, drafts = self.plan.cohort, list(self.drafts.values())

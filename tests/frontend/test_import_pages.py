@@ -32,6 +32,8 @@ def test_from_upload_through_preview_to_quality_control(cohort, member, folder, 
     choose("One id at two sites is", "Different patients")
     expect(page.get_by_text("2 rows or files are in conflict")).to_be_visible()
     choose("Use of finding", "Labels, per slide")
+    page.get_by_role("link", name="1 slide has no file").click()
+    expect(page.locator("#entries tbody tr")).to_have_count(1)
     assert not cohort.cases.exists()
     page.get_by_role("button", name="Import", exact=True).click()
     page.get_by_role("link", name="1 needs scale").click()
