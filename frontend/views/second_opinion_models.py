@@ -1,5 +1,7 @@
 """The second opinion's front page, publishing, and the model card."""
 
+from typing import Any
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -15,7 +17,7 @@ from slides.models import Slide
 from slides.tile_keys import has_picture, thumbnail_url
 from training.models import Experiment
 from training.published import card, publishing
-from training.published.consulting import models_on_offer
+from training.published.consulting import models_on_offer, why_unaskable
 from training.published.models import CohortRun, Consultation, PublishedModel
 
 SLIDES_OFFERED = 5
@@ -34,11 +36,15 @@ class PublishForm(forms.Form):
 
 def start(request: HttpRequest, pk: int) -> HttpResponse:
     cohort, user = find(request, Cohort, pk), request.user
-    offered = sorted(models_on_offer(user).select_related("cohort"), key=lambda model: model.cohort_id != pk)
+    # The demo's model must never be what a real slide is judged by.
+    models = models_on_offer(user) if cohort.synthetic else models_on_offer(user).filter(cohort__synthetic=False)
+    offered = sorted(models.select_related("cohort"), key=lambda model: model.cohort_id != pk)
     chosen = [model for model in offered if str(model.pk) == request.GET.get("model")]
-    newest = Slide.objects.visible_to(user).filter(cohort=cohort).select_related("case").order_by("-pk")
+    model = next(iter(chosen + offered), None)
+    newest = Slide.objects.visible_to(user).filter(cohort=cohort).order_by("-pk")
+    newest = newest.select_related("case").prefetch_related("case__labels")
     typed = request.GET.get("slide", "").replace("\0", "").strip()[:SEARCH_LENGTH]
-    slides = matching(newest, typed, ("name", "case__name"))
+    slides = matching(newest, typed, ("name", "case__name")) if typed else newest.exclude(state=Slide.State.MISSING)
     asked = Consultation.objects.visible_to(user).filter(cohort=cohort, run=None)
     asked = asked.select_related("case", "model", "job").prefetch_related("diagnoses")
     finished = Experiment.objects.visible_to(user, Role.RESEARCHER).filter(cohort=cohort, headline__isnull=False)
@@ -47,8 +53,8 @@ def start(request: HttpRequest, pk: int) -> HttpResponse:
         "cohort": cohort,
         "section": "models",
         "offered": offered,
-        "model": next(iter(chosen + offered), None),
-        "slides": [(slide, has_picture(slide) and thumbnail_url(slide)) for slide in slides[:SLIDES_OFFERED]],
+        "model": model,
+        "slides": _offers(model, list(slides[:SLIDES_OFFERED])) if model else [],
         "slide_count": slides.count(),
         "page": page_of(request, searched(request, asked, "case__name", "model__name"), OPINIONS_PER_PAGE),
         "models": PublishedModel.objects.visible_to(user).filter(cohort=cohort),
@@ -58,6 +64,19 @@ def start(request: HttpRequest, pk: int) -> HttpResponse:
         "runs": runs.select_related("model", "job").defer("predictions", "left_out"),
     }
     return render(request, "second_opinion/start.html", context)
+
+
+def _offers(model: PublishedModel, slides: list[Slide]) -> list[dict[str, Any]]:
+    learnt = set(model.seen.filter(case__in=[slide.case_id for slide in slides]).values_list("case", flat=True))
+    return [
+        {
+            "slide": slide,
+            "thumbnail": has_picture(slide) and thumbnail_url(slide),
+            "obstacle": why_unaskable(model, slide),
+            "learnt": slide.case_id in learnt,
+        }
+        for slide in slides
+    ]
 
 
 def publish(request: HttpRequest, pk: int) -> HttpResponse:

@@ -2,6 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.frontend.inspecting import Inspector
 from tests.frontend.uploading import pad_to_several_pieces, upload_with_interruptions
 from tests.processes import eventually
 from tests.slides.synthetic import write_slide
@@ -59,6 +60,11 @@ def test_from_publishing_through_an_interrupted_upload_to_a_printed_report(
     PublishedModel.objects.update(intended_use="Many words. " * 160, withdrawn_at=consultation.created_at)
     page.reload()
     assert (pages_printed(page, "A4"), pages_printed(page, "Letter")) == (1, 1)
+
+    inspector = Inspector(page)
+    inspector.visit(f"/second-opinions/{consultation.pk}/", "[data-part=predicted]")
+    assert not inspector.faults
+    expect(page.locator("[data-part=predicted]")).to_be_in_viewport()
 
     page.goto(f"/cases/{consultation.case_id}/")
     expect(page.locator("[data-part=notes]")).to_contain_text("Unlike the training slides", **PATIENCE)

@@ -45,6 +45,7 @@ class Family:
     has_encoder = False  # whether they need a frozen encoder beside their own weights
     answers_as_tested = True  # otherwise a published model's figures and calibration come from `answer_if_new`
     embeds = "average features"  # what `embedding` gives, in words
+    embedding_misses = "a small unfamiliar lesion, or a disease that looks like a known one"
     embedding_width = 0  # where no encoder decides it
     results_only_warnings: tuple[str, ...] = ()  # those that do not hold for a published model
     fold_settings: tuple[str, ...] = ()  # lists from which each fold chooses one value

@@ -66,7 +66,10 @@ def rules(model: PublishedModel) -> list[tuple[str, str]]:
             f"The likeliest class is under {thresholds.confidence:.1%}, or at least "
             f"{doubt.DISSENTING_SHARE:.0%} of the folds disagree."
         )
-    unlike = f"Further from the training slides than {doubt.FAMILIAR_SHARE:.1%} of validation slides were."
+    unlike = (
+        f"By its {model.family.embeds}, further from the training slides than {doubt.FAMILIAR_SHARE:.1%} of validation "
+        "slides were."
+    )
     aim = f"{model.settings['target_sensitivity']:.0%} sensitivity"
     return [
         ("Uncertain", uncertain),

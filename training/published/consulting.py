@@ -22,8 +22,8 @@ from training.published.publishing import refuse_withdrawn
 
 SIMILAR_SHOWN = 4
 UNLIKE = (
-    "It lies further from the training slides than validation slides did. Another tissue, stain or scanner can cause "
-    "this, and the probabilities cannot be relied on."
+    "By its {}, it lies further from the training slides than validation slides did. Another tissue, stain or scanner "
+    "can cause this, and the probabilities cannot be relied on."
 )
 
 
@@ -51,8 +51,7 @@ def consult(
         if not may_give_scale(slide):
             raise Refused("A scale can be given here only for a slide that has none, of a case with no label.", "mpp")
         set_slide_scale(slide, mpp, user)
-    # A slide with no scale gets its consultation, whose page asks for one.
-    if (reason := why_unfit(model, slide)) and not may_give_scale(slide):
+    if reason := why_unaskable(model, slide):
         raise Refused(f"{slide} cannot be judged. {reason}", "slide")
     same = Consultation.objects.filter(model=model, case=slide.case_id, run=None)
     if model.unit == "slide":
@@ -65,6 +64,11 @@ def consult(
     claim = ", said not to be its training case of that id" * other_patient
     audit.record(user, "consulted", f"model {model} on case {slide.case}{claim}", slide.cohort)
     return Consultation.objects.create(cohort=slide.cohort, model=model, case=slide.case, slide=slide, job=job)
+
+
+def why_unaskable(model: PublishedModel, slide: Slide) -> str:
+    """A slide with no scale may still get its consultation, whose page asks for one."""
+    return "" if may_give_scale(slide) else why_unfit(model, slide)
 
 
 def taken_for_namesake(consultation: Consultation) -> bool:
@@ -134,7 +138,7 @@ def cautions(model: PublishedModel, result: dict[str, Any]) -> list[dict[str, st
     namesake = result["seen_how"] == BY_NAME_ALONE
     found = [
         (model.withdrawn_at, "error", "Model withdrawn", "It was withdrawn after giving this opinion."),
-        (result["unlike_training"], "error", "Unlike the training slides", UNLIKE),
+        (result["unlike_training"], "error", "Unlike the training slides", UNLIKE.format(model.family.embeds)),
         (result.get("flag"), "warning", "Flagged", result.get("flag", "")),
         (result["uncertain"], "warning", "Uncertain", result["why_uncertain"]),
         (result["seen"] and not namesake, "info", "The model learnt from this case", held_out),

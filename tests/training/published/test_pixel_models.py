@@ -15,9 +15,11 @@ from sklearn.metrics import roc_auc_score
 from analytics.studies import reading
 from cases.errors import Refused
 from cases.models import Cohort
+from coverslip.body_limit import MAX_BYTES
 from tests.analytics.studies.builders import opened
 from tests.experiments import simulated_experiment, simulated_task
 from tests.factories import make_slide
+from tests.frontend.uploading import choose
 from tests.training import test_patch_cnn_job as patch_cnn
 from tests.training import test_subtask_job as subtask
 from tests.training.cohorts import fill, picture
@@ -168,6 +170,8 @@ def test_a_patch_cnn_trained_in_regions(patch_experiment, away, folder, work_off
     assert len(consulting.similar_cases(model, sick.result, None)) == 4
 
     doctor, url = signed_in(member("pathologist", of=away)), f"/api/slides/{sick.slide_id}/opinions/c{sick.pk}/"
+    assert "By its colour histogram, it lies further" in doctor.get(f"/second-opinions/{brown.pk}/").text
+    assert "can miss another tissue or disease of the same colours" in doctor.get(f"/second-opinions/{sick.pk}/").text
     opinion = doctor.get(url).json()
     assert opinion["heatmaps_url"] is None
     assert "no finer heatmaps" in doctor.post(f"{url}heatmaps/", {}, "application/json").text
@@ -263,6 +267,21 @@ def test_a_temperature_undoes_overconfidence():
     labels = (random.random(5000) < 1 / (1 + np.exp(-odds))).astype(int)
     logits = np.column_stack([np.zeros(5000), 3 * odds])
     assert best_temperature(logits, labels, np.ones(5000)) == pytest.approx(3, rel=0.08)
+
+
+@pytest.mark.thorough
+def test_a_bundle_larger_than_any_request_is_imported_in_the_browser(
+    transactional_db, subtask_experiment, away, member, request, tmp_path
+):
+    model, file = publish(subtask_experiment, "Subtasks", "Synthetic dots.", None), tmp_path / "model.coverslip"
+    file.write_bytes(b"".join(export_bundle(model, None)))
+    assert file.stat().st_size > MAX_BYTES
+    page = request.getfixturevalue("open_page")(member("researcher", of=away))
+    page.goto(f"/cohorts/{away.pk}/second-opinion/import/")
+    page.get_by_label("Name").fill("Theirs")
+    choose(page, file)
+    expect(page.get_by_role("heading", name="Theirs")).to_be_visible(timeout=300_000)
+    assert away.published_models.get().thresholds == model.thresholds
 
 
 @pytest.mark.thorough

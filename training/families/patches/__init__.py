@@ -31,6 +31,7 @@ class PixelFamily(Family):
     """With no encoder, a slide's colours stand for it."""
 
     embeds = "colour histogram"
+    embedding_misses = "another tissue or disease of the same colours"
     embedding_width = 3 * COLOUR_BINS
 
     def embedding(self, experiment: Experiment, bag: Sequence[Enrolment]) -> np.ndarray | None:
