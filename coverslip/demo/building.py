@@ -1,5 +1,6 @@
 """The demo job: draws the slides, then imports them and launches an experiment as a user would."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -9,11 +10,13 @@ import numpy as np
 from cases import store
 from cases.importing.operations import run_import, table_from
 from cases.importing.options import Options
+from cases.models import Cohort
 from cases.spreadsheets import csv_chunks
 from coverslip.demo import pictures
 from coverslip.demo.loading import load_demo_scans
 from coverslip.demo.readers import add_simulated_study
 from jobs.models import Job
+from jobs.operations import enqueue
 from jobs.running import Run
 from jobs.waiting import follow
 from slides.imaging.writing import write_pyramid
@@ -43,14 +46,17 @@ def build_demo(run: Run) -> None:
         for case in range(CASES)
         for letter in ("AB" if case % 10 == 1 else "A")
     ]
+
+    def draw(seed: int, row: Row) -> None:
+        draw_once(folder, row, pictures.LESIONS.get(row.diagnosis), SITES[row.site], seed)
+
     run.stage("Drawing synthetic slides", len(rows), "slides")
     with ThreadPoolExecutor(4) as pool:
-        for _ in pool.map(lambda seed: _draw(rows[seed], seed, folder), range(len(rows))):
+        for _ in pool.map(draw, range(len(rows)), rows):
             run.advance()
 
     run.stage("Importing the slides")
-    table = table_from(b"".join(csv_chunks(Row._fields, rows)), "synthetic.csv")
-    run_import(cohort, [table], Options(folders={"slides": str(folder)}))
+    import_rows(cohort, rows, folder, "synthetic.csv")
     for job in Job.objects.filter(cohort=cohort, kind="prepare-slides"):
         for _ in follow(job):
             pass
@@ -60,13 +66,19 @@ def build_demo(run: Run) -> None:
     with run.saving():
         task.save()
         add_simulated_study(cohort, task)
-        launch(plan(Proposal(task, "clam", preset="quick"), user=None), run.job.user)
+        experiment = launch(plan(Proposal(task, "clam", preset="quick"), user=None), run.job.user)
+        enqueue("demo-model", "Publish the demo's model", cohort, run.job.user, experiment=experiment.pk)
         load_demo_scans(run.job.user)  # queued last, so that the slides' results do not wait for it
 
 
-def _draw(row: Row, seed: int, folder: Path) -> None:
+def draw_once(folder: Path, row: Row, lesion: pictures.Cells | None, dyes: tuple[float, float], seed: int) -> None:
     path = folder / f"{row.slide_id}.tif"
     if not path.exists():
-        pixels = pictures.draw_slide(pictures.LESIONS.get(row.diagnosis), SITES[row.site], np.random.default_rng(seed))
+        pixels = pictures.draw_slide(lesion, dyes, np.random.default_rng(seed))
         with store.writing(path) as draft:
             write_pyramid(draft, pixels, pictures.MPP, description="Synthetic")
+
+
+def import_rows(cohort: Cohort, rows: Sequence[Row], folder: Path, name: str) -> None:
+    table = table_from(b"".join(csv_chunks(Row._fields, rows)), name)
+    run_import(cohort, [table], Options(folders={"slides": str(folder)}))

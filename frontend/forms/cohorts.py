@@ -11,6 +11,7 @@ from cases.models import ID_LENGTH, Cohort
 class CohortForm(forms.Form):
     name = forms.CharField(max_length=Cohort._meta.get_field("name").max_length)
     description = forms.CharField(
+        label="Description (optional)",
         max_length=Cohort._meta.get_field("description").max_length,
         required=False,
         widget=forms.Textarea({"rows": 3}),

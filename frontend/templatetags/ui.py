@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from django import template
+from django.db.models import Exists
 from django.forms.utils import flatatt
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
+from analytics.studies.reading import places_of
 from cases.access import Role
 from cases.models import Cohort
 from jobs.operations import may_control
@@ -54,6 +56,23 @@ def rights(context: template.Context, cohort: Cohort | None) -> dict[str, bool]:
     """Which controls to draw: `may.admin`, `may.researcher`. Views do the enforcing."""
     role = cohort.role_of(context["request"].user) if cohort else None
     return {needed.value: role in needed.and_above for needed in Role}
+
+
+@register.simple_tag
+def suits(cohort: Cohort | None) -> dict[str, bool]:
+    """Whether pages about `slides` and about `scans` are worth a link. A cohort with neither may yet get either."""
+    if not cohort:
+        return {}
+    held = (Exists(rows.all()) for rows in (cohort.slides, cohort.published_models, cohort.scans))
+    slides, models, scans = Cohort.objects.values_list(*held).get(pk=cohort.pk)
+    return {"slides": slides or models or not scans, "scans": scans or not slides}
+
+
+@register.inclusion_tag("parts/reading_due.html", takes_context=True)
+def reading_due(context: template.Context) -> dict[str, Any]:
+    """For pages on which a blinded reader would otherwise only find cases missing."""
+    places = places_of(context["request"].user).filter(study__closed_at=None, readings__done=False)
+    return {"due": places.exists()}
 
 
 @register.simple_tag

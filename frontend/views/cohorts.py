@@ -82,6 +82,18 @@ def _scans(scans: QuerySet[Scan]) -> dict[str, Any]:
     }
 
 
+def _tour(request: HttpRequest, cohort: Cohort) -> dict[str, Any] | None:
+    """Of a demo cohort, once its first experiment has finished."""
+    experiment = Experiment.objects.visible_to(request.user).filter(cohort=cohort, headline__isnull=False).last()
+    # The second case is the first with a lesion worth seeing.
+    cases = Case.objects.visible_to(request.user).filter(cohort=cohort)[1:2]
+    if not (experiment and cases):
+        return None
+    published = experiment.published_models.filter(withdrawn_at=None).exists()
+    study = cohort.studies.filter(closed_at__isnull=False).order_by("pk").first()
+    return {"experiment": experiment, "case": cases[0], "published": published, "study": study}
+
+
 def overview(request: HttpRequest, pk: int) -> HttpResponse:
     cohort = find(request, Cohort, pk)
     user = request.user
@@ -101,6 +113,7 @@ def overview(request: HttpRequest, pk: int) -> HttpResponse:
         "slide_count": states.total(),
         "ready_count": states[Slide.State.READY],
         "pending_count": states[Slide.State.PENDING],
+        "missing_count": states[Slide.State.MISSING],
         "states": [(state, states[state]) for state in Slide.State if states[state]],
         "faults": [(state, states[state], words) for state, words in FAULTS.items() if states[state]],
         "no_slides": narrow_cases(cases, no_slides=True).count() if states or scans["scan_count"] else 0,
@@ -112,6 +125,9 @@ def overview(request: HttpRequest, pk: int) -> HttpResponse:
         "experiments": experiments.select_related("job")[:MOST_LISTED],
         "experiment_count": experiments.count(),
     }
+    if cohort.synthetic:
+        context["tour"] = _tour(request, cohort)
+        context["building_demo"] = not context["tour"] and jobs.filter(state__in=Job.ACTIVE).exists()
     return render(request, "cohorts/overview.html", context | scans)
 
 

@@ -46,6 +46,7 @@ def home(request: HttpRequest) -> HttpResponse:
         "page": page,
         "cards": cards,
         "cohort_count": cohorts.count(),
+        "has_demo": cohorts.filter(synthetic=True).exists(),
         "admins": User.objects.filter(is_superuser=True, is_active=True).order_by("pk")[:5],
     }
     return render(request, "home.html", context)
@@ -54,6 +55,7 @@ def home(request: HttpRequest) -> HttpResponse:
 def new_cohort(request: HttpRequest) -> HttpResponse:
     require_installation_admin(request)
     form = CohortForm(request.POST or None)
+    form.fields["name"].widget.attrs["autofocus"] = True
     if form.is_valid():
         with refusal_on(form):
             return redirect("cohort", create_cohort(request.user, **form.cleaned_data).pk)

@@ -78,11 +78,12 @@ def check_the_demo(client, link):
     home = client.post(link, data={**account, "csrfmiddlewaretoken": client.cookies["csrftoken"]})
     assert "Synthetic demo" in home.text
 
-    def finished():
+    def published():
         assert not [job for job in client.get("/api/jobs/").json()["results"] if job["error"]]
-        return next((row for row in client.get("/api/experiments/").json()["results"] if row["headline"]), None)
+        return client.get("/api/models/").json()["results"]
 
-    experiment = eventually(finished, seconds=900, every=2)
+    [model] = eventually(published, seconds=900, every=2)
+    experiment = client.get(f"/api/experiments/{model['experiment']}/").json()
     assert experiment["headline"]["auc"]["value"] > 0.9
     raters = client.get("/api/studies/1/results/").json()["evaluation"]["raters"]
     assert raters == [experiment["name"], "Simulated resident", "Simulated attending", "Simulated senior"]

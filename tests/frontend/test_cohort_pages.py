@@ -4,17 +4,23 @@ import io
 import openpyxl
 import pytest
 from django.contrib.auth.models import User
+from django.db.models import F
 from django.urls import reverse
 
+from cases.errors import Refused
 from cases.labels import set_label
 from cases.models import Case, Cohort, Site, Task
 from frontend.views.jobs import LOG_TAIL_BYTES
 from jobs.models import Job
 from jobs.operations import enqueue
+from mri.models import Scan
 from slides.models import Slide
 from slides.tile_keys import thumbnail_url
+from tests.analytics.studies import builders
+from tests.experiments import simulated_task
 from tests.factories import make_case, make_slide
 from tests.frontend.crawling import add_case
+from training.planning import Proposal, plan
 
 
 @pytest.fixture
@@ -41,6 +47,45 @@ def test_an_empty_dashboard_says_what_to_do(db, signed_in):
     assert "No cases yet" in root.post(reverse("cohort-new"), {"name": " Émile  study "}, follow=True).text
     assert "already" in root.post(reverse("cohort-new"), {"name": "émile STUDY"}).text
     assert Cohort.objects.get().name == "Émile study"
+    assert "Load the synthetic demo" in root.get("/").text
+    overview = root.post(reverse("demo"), follow=True).text
+    assert "The demo is being built" in overview and "No cases yet" not in overview
+    assert "Load the synthetic demo" not in root.get("/").text
+
+
+def test_the_sidebar_offers_what_suits_the_cohorts_images(cohort, admin):
+    def offered():
+        page = admin.get(reverse("jobs", args=[cohort.pk])).text
+        names = ("slides", "encoders", "models", "studies", "scans", "imports")
+        return [name for name in names if f'href="{reverse(name, args=[cohort.pk])}"' in page]
+
+    everything = offered()
+    assert len(everything) == 6
+    Scan.objects.create(cohort=cohort, case=make_case(cohort, "1", "North"), name="1_t2")
+    assert offered() == ["scans", "imports"]
+    add_case(cohort, "2")
+    assert offered() == everything
+    Scan.objects.all().delete()
+    assert offered() == ["slides", "encoders", "models", "studies", "imports"]
+
+
+def test_a_reader_is_told_that_a_study_waits(cohort, member, signed_in):
+    task, user = simulated_task(cohort, 4), member("pathologist")
+    pages = ("/", reverse("cohort", args=[cohort.pk]), reverse("cases", args=[cohort.pk]))
+    _, reader = builders.opened(task, member("admin"), [user])
+    assert all("study is waiting for you" in signed_in(user).get(page).text for page in pages)
+    builders.read(reader)
+    assert "study is waiting for you" not in signed_in(user).get("/").text
+
+
+def test_the_next_step_is_not_training_while_most_files_are_missing(cohort, grade, admin):
+    assert "Next: train a model" in admin.get(overview := reverse("cohort", args=[cohort.pk])).text
+    cohort.slides.exclude(name__in=["007.1", "010.1"]).update(state="missing")
+    add_case(cohort, "012", state="missing", grade="G1")
+    assert "add the missing files.</strong> 3 of 5 slides" in admin.get(overview).text
+    cohort.slides.update(mpp=0.5, digest=F("name"))
+    with pytest.raises(Refused, match=r"but there are 2.* Left out \(3\)"):
+        plan(Proposal(grade, "clam"), None)
 
 
 def test_every_count_on_the_overview_matches_the_list_behind_it(cohort, grade, admin):
