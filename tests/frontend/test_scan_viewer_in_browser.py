@@ -29,7 +29,7 @@ def miniature(path):
 
 def panes_of(page, hide):
     """The axial, coronal and sagittal panes' pixels, from one screenshot."""
-    shot = page.screenshot(style=f"{hide}, .scan-title {{ visibility: hidden }}")
+    shot = page.screenshot(style=f"{hide}, .scan-title, .scan-place {{ visibility: hidden }}")
     pixels = np.asarray(Image.open(io.BytesIO(shot)).convert("RGB"), int)
     boxes = (
         {side: round(at) for side, at in pane.bounding_box().items()} for pane in page.locator(".scan-plane").all()
