@@ -13,6 +13,7 @@ from slides.preparation import prepare_later
 from tests.faults.installation import SETTINGS, ended, outcome_of, undisturbed
 from tests.training.cohorts import start
 from training.learning.extraction import NO_ROOM
+from training.learning.memory import no_room_to_train
 
 
 def test_a_job_that_runs_out_of_gpu_memory_fails_with_advice(cohort, work_off, monkeypatch):
@@ -41,7 +42,7 @@ def test_running_out_of_gpu_memory_is_named_and_a_retry_resumes(installation, ne
     installation.held()
     short_of_memory.write_text("training")
     installation.release()
-    assert (ended(experiment.job).state, experiment.job.error) == ("failed", NO_GPU_MEMORY)
+    assert (ended(experiment.job).state, experiment.job.error) == ("failed", no_room_to_train("batch size"))
     assert [fold.trained for fold in experiment.folds.all()] == [True, False, False]
 
     short_of_memory.unlink()
