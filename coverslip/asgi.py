@@ -25,7 +25,8 @@ application = ProtocolTypeRouter(
     }
 )
 
-# The views are loaded now, and set aside with all other code. Otherwise the garbage collector goes through them every
-# so often, which holds up some request by a tenth of a second.
+# A full garbage collection holds up some request by a tenth of a second. So the views are loaded now and set aside with
+# all other code, and collections are made rare.
 get_resolver().reverse_dict  # noqa: B018
 gc.freeze()
+gc.set_threshold(10_000)

@@ -112,7 +112,7 @@ WORKFLOWS = {
     "Case with its slide and scan": "/cases/{first[cases]}/",
     "Opinion of a slide": _OPINION,
     "Attention overlay": f"{_OPINION}attention.png",
-    "Heatmap of a region": _OPINION + 'heatmaps/ {{"region": {{"x": 900, "y": 700, "width": 400, "height": 400}}}}',
+    "Heatmap of a region": _OPINION + 'heatmaps/ {{"region": {{"x": 1100, "y": 850, "width": 32, "height": 32}}}}',
     "Tissue outline": "/api/slides/{first[slides]}/tissue/",
     "`run`, patch CNN": f"{_RUN} patch-cnn --set patch_labels=slide",
     "Grad-CAM of a patch": '/api/slides/{first[slides]}/opinions/{last[experiments]}/grad-cam/ {{"x": 1150, "y": 900}}',
