@@ -12,6 +12,7 @@ from cases.access import Visitor, blinded_cases
 from cases.errors import Refused, refusing
 from cases.lookup import named
 from cases.models import Task
+from slides.copies import pictures_of
 from slides.models import Slide
 from training.encoders.registry import Entry
 from training.families import family_of
@@ -165,7 +166,7 @@ def plan(proposal: Proposal, user: Visitor | None) -> Plan:
         labelled = [row for row in enrolments if row.label in whole.class_of and inclusion.admits(row)]
         raise TooFewClasses(_too_few_classes(target, enrolments), site_warning(labelled, whole, settings.design))
 
-    cases = _case_infos(taking_part, target)
+    cases = _case_infos(taking_part, target, pictures_of(task.cohort_id))
     with refusing(splits.SplitError, field=split_field):
         untested = splits.only_trained(split_rows) if split_rows and DESIGNS[settings.design].tests_everyone else ()
     reasons = {**dict.fromkeys(untested, splits.ONLY_TRAINED), **proposal.always_train, **admitted.seen}
@@ -290,13 +291,13 @@ def _with_left_out(message: str, enrolments: list[Enrolment]) -> str:
     return message
 
 
-def _case_infos(rows: list[Enrolment], target: Target) -> list[splits.CaseInfo]:
+def _case_infos(rows: list[Enrolment], target: Target, pictures: dict[str, str]) -> list[splits.CaseInfo]:
     labels, sites = defaultdict(set), {}
     for row in rows:
         labels[row.case_name].add(target.class_of[row.label])
         sites[row.case_name] = row.site
     sizes = Counter(label for found in labels.values() for label in found)
-    groups = _sharing_slides(rows)
+    groups = _sharing_slides(rows, pictures)
     infos = []
     for name, found in labels.items():
         rarest, *others = sorted(found, key=lambda label: (sizes[label], label))
@@ -313,12 +314,13 @@ def _keep_in_training(rows: list[Enrolment], cases: list[splits.CaseInfo], reaso
     return {row.case_name for row in rows if row.training_only}
 
 
-def _sharing_slides(rows: list[Enrolment]) -> dict[str, str]:
+def _sharing_slides(rows: list[Enrolment], pictures: dict[str, str]) -> dict[str, str]:
     """A group name for each case that shares a slide's content with another, directly or through a third."""
     first_with: dict[str, str] = {}
     groups: dict[str, set[str]] = {}
     for row in rows:
-        if row.digest and (other := first_with.setdefault(row.digest, row.case_name)) != row.case_name:
+        picture = pictures.get(row.digest, row.digest)
+        if picture and (other := first_with.setdefault(picture, row.case_name)) != row.case_name:
             joined = groups.get(other, {other}) | groups.get(row.case_name, {row.case_name})
             groups.update(dict.fromkeys(joined, joined))
     return {name: min(group) for name, group in groups.items()}

@@ -36,6 +36,7 @@ FAULTS = {
 SCAN_FAULTS = {
     Scan.State.UNREADABLE: "cannot be read",
     Scan.State.NEEDS_SEQUENCE: "without a sequence",
+    Scan.State.NEEDS_VISIT: "without a visit",
     Scan.State.DUPLICATE: "with the same sequence and visit as another",
     Scan.State.PENDING: "not checked yet",
 }
