@@ -1,3 +1,4 @@
+import pytest
 from django.db import connection
 
 from cases.models import Cohort
@@ -6,6 +7,7 @@ from mri.status import scan_status
 from tests.factories import make_case
 
 
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="It counts SQLite's steps")
 def test_twins_are_found_with_work_that_grows_no_faster_than_the_cohort(db):
     def steps(size):
         cohort, ticks = Cohort.objects.create(name=str(size)), []
