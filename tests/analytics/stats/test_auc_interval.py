@@ -5,6 +5,10 @@ import pytest
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
+from analytics import tables
+from analytics.lens import Lens
+from analytics.stats.evaluation import evaluate, scheme_for
+from analytics.stats.ratings import ratings_from_rows
 from analytics.stats.roc import delong, macro_auc
 from analytics.stats.sheet import Cases
 from analytics.stats.significance import unpaired_delong, unpaired_score
@@ -74,3 +78,21 @@ def test_a_small_site_is_not_called_different_for_having_no_errors():
 
     assert alarms(unpaired_score, 0.93) < 0.07 and alarms(unpaired_delong, 0.93) > 0.15
     assert alarms(unpaired_score, 0.6) > 0.7
+
+
+def test_results_stored_with_delongs_interval_keep_it_and_the_logit_one_beside_it():
+    rows = [
+        {"case_id": str(case), "rater": "model", "truth": truth, "predicted": truth, "p_b": str(case)}
+        for case, truth in enumerate("aaababbb")
+    ]
+    ratings = ratings_from_rows(rows)
+    lens = Lens.of(evaluate(ratings, scheme_for(ratings, positive="b"), resamples=10))
+    scores = lens.view["raters"][0]["pooled"]
+
+    def intervals():
+        table = tables.overall(lens, "Site", [("All", scores)], "")
+        return {title: cell for (title, _), cell in zip(table.columns, table.rows[0], strict=True) if "AUC" in title}
+
+    assert intervals() == {"AUC": scores["auc"]} and scores["auc"]["high"] < 1
+    scores["auc"] = scores.pop("auc_delong")
+    assert [each["high"] == 1 for each in intervals().values()] == [True, False]
