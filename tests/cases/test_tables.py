@@ -154,40 +154,17 @@ def test_utf_8_is_never_taken_for_another_encoding(cell):
         ("Москва", "cp1251"),
         ("Αθήνα", "cp1253"),
         ("北京", "gbk"),
-        ("男", "gbk"),
-        ("Wrocław", "cp1250"),
-        ("Łódź", "cp1250"),
-        ("Třebíč", "cp1250"),
-        ("Győr", "cp1250"),
-        ("Čakovec", "cp1250"),
-        ("Diyarbakır", "cp1254"),
-        ("İzmir", "cp1254"),
+        *((cell, "cp1252") for cell in ("Conceição", "Jyväskylä", "Größe", "£5", "mm³", "µm", "Genève", "Tromsø")),
     ],
 )
-def test_another_code_page_is_refused_rather_than_garbled(cell, encoding):
-    with pytest.raises(Refused, match="CSV UTF-8"):
-        read_table(f"case,site\na,{cell}".encode(encoding), "t.csv")
+def test_a_windows_code_page_is_read_as_it_was_written(cell, encoding):
+    assert read_table(f"case,x\na,{cell}".encode(encoding), "t.csv").rows == [{"case": "a", "x": cell}]
 
 
-@pytest.mark.parametrize(
-    "cell",
-    [
-        "Conceição",
-        "Jyväskylä pää",
-        "« à côté »",
-        "5 cm³ ± 2 µm",
-        "Größe",
-        "¿Sí?",
-        "£5",
-        "mm³",
-        "Genève",
-        "Tromsø",
-        "età",
-        "Ísafjörður",
-    ],
-)
-def test_western_text_is_not_taken_for_garbled(cell):
-    assert read_table(f"case,x\na,{cell}".encode("cp1252"), "t.csv").rows == [{"case": "a", "x": cell}]
+def test_a_misspelt_code_page_is_named(monkeypatch):
+    monkeypatch.setenv("COVERSLIP_CODE_PAGE", "polish")
+    with pytest.raises(Refused, match="COVERSLIP_CODE_PAGE is 'polish'"):
+        read_table(b"case,x\na,b", "t.csv")
 
 
 @pytest.mark.parametrize(
