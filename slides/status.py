@@ -16,7 +16,7 @@ def cohort_status(cohort: Cohort) -> dict[str, Any]:
     labels = Label.objects.filter(task__cohort=cohort).values_list("task", "value").annotate(Count("pk"))
     labelled = {(task, value): count for task, value, count in labels}
     slides = with_quality(cohort.slides.all()).annotate(case_name=F("case__name"), site_name=F("case__site__name"))
-    wanted = ["name", "cohort_id", "case_name", "site_name", *_FIELDS, *(f"is_{flag}" for flag in FLAGS)]
+    wanted = ["name", "cohort_id", "case_name", "site_name", "picture_key", *_FIELDS, *(f"is_{flag}" for flag in FLAGS)]
     rows = (SimpleNamespace(**row) for row in slides.values(*wanted))
     return {
         "cohort": cohort.name,

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from slides.imaging.reader import Box, SlideReader
-from slides.quality_control import with_quality, with_twins
+from slides.status import cohort_status
 from tests.factories import make_slide
 from tests.slides.synthetic import tissue_picture
 from training.planning import Proposal, plan
@@ -15,8 +15,7 @@ def recompressed(pixels):
 
 
 def twins_in(cohort):
-    slides = cohort.slides.all()
-    return {each.name: each.duplicate_of for each in with_twins(with_quality(slides), slides) if each.is_duplicate}
+    return {row["slide_id"]: row["duplicate_of"] for row in cohort_status(cohort)["slides"] if row["duplicate_of"]}
 
 
 def test_copies_stay_in_one_fold_and_sections_with_one_outline_do_not(cohort, folder):
