@@ -48,9 +48,8 @@ def import_(request: HttpRequest, pk: int) -> HttpResponse:
                 return redirect("model-import-job", outcome.pk)
             messages.info(request, "The cohort has this bundle already. Nothing changed.")
             return redirect("model", outcome.pk)
-    sent = (
-        uploads_of(request.user).filter(pk=form.cleaned_data.get("upload")).first() if form.has_error("name") else None
-    )
+    upload = form.has_error("name") and form.cleaned_data.get("upload")
+    sent = uploads_of(request.user).filter(pk=upload).first() if upload else None
     context = {"cohort": cohort, "section": "models", "form": form, "sent": sent}
     return render(request, "second_opinion/bundle_import.html", context)
 

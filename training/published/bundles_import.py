@@ -86,7 +86,8 @@ def use_up(path: Path, upload: str | None) -> None:
     """Removes a bundle that was sent to the server, and leaves one that was there already."""
     if path.parent == workspace():
         path.unlink(missing_ok=True)
-    Upload.objects.filter(pk=upload).delete()
+    if upload:
+        Upload.objects.filter(pk=upload).delete()
 
 
 def _import_upload(cohort: Cohort, user: Visitor, upload_id: uuid.UUID, name: str) -> Job | PublishedModel:
