@@ -122,7 +122,8 @@ def test_a_cancelled_fold_resumes_to_the_same_result(examples, folds, tmp_path, 
 def test_early_stopping_keeps_the_best_epoch(examples, folds):
     noise = [replace(e, label=(e.label + 1) % 3) if e.case_id in folds[0].validation else e for e in examples]
     model = trainer(noise, epochs=50, min_epochs=0, patience=3).train(folds[0])
-    assert model.best_epoch == 1 + np.argmin([epoch.validation_loss for epoch in model.history])
+    losses = [epoch.validation_loss for epoch in model.history]
+    assert losses[model.best_epoch - 1] <= min(losses) + stopping.MIN_GAIN < losses[-1]
     assert len(model.history) == model.best_epoch + 3
     assert_identical(model.weights, trainer(noise, epochs=model.best_epoch).train(folds[0]).weights)
     assert len(trainer(noise, epochs=50, min_epochs=9, patience=3).train(folds[0]).history) == 9
