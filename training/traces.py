@@ -33,7 +33,7 @@ def forget_inputs(cases: QuerySet[Case], **_: Any) -> None:
     remove_on_commit(Scan, _of_scans(rows.filter(slide=None)))
     _drop_imported_features(slides, cases)
     previews = jobs.filter(kind="view-preview")  # Their results are pictures of patches.
-    jobs.filter(pk__in=[job.pk for job in previews if digest_of.keys() & job.params["slides"]]).delete()
+    jobs.filter(pk__in=[job.pk for job in previews if digest_of.keys() & job.params.get("slides", ())]).delete()
 
 
 def _made_by_jobs(jobs: QuerySet[Job], digest_of: dict[int, str]) -> Iterator[Trace]:
