@@ -112,13 +112,16 @@ def _admit(ratings: Iterable[Rating], scheme: Scheme, common: bool) -> tuple[lis
         for r in everything:
             items_of[r.rater].add(register.items[r.case_id, r.slide_id])
         shared = set.intersection(*items_of.values())
-        kept = [r for r in everything if register.items[r.case_id, r.slide_id] in shared]
+        if any(items != shared for items in items_of.values()):
+            kept = [r for r in everything if register.items[r.case_id, r.slide_id] in shared]
         if not kept:
             raise RatingsError("No case was rated by every rater. Compare fewer raters, or each on their own cases.")
     return everything, kept, register
 
 
 def _left_out(before: Sequence[Rating], after: Sequence[Rating], reason: str) -> list[LeftOut]:
+    if len(before) == len(after):
+        return []
     lost = {r.case_id for r in before} - {r.case_id for r in after}
     return [{"case_id": case_id, "reason": reason} for case_id in sorted(lost)]
 

@@ -53,7 +53,7 @@ def name_key(name: str) -> str:
 
 
 def classes_in(ratings: Iterable[Rating]) -> set[str]:
-    names = {name for r in ratings for name in (r.predicted, r.truth, *(r.probabilities or ()))}
+    names = set[str | None]().union(*{(r.predicted, r.truth, *(r.probabilities or ())) for r in ratings})
     return {name for name in names if name is not None}
 
 
@@ -100,21 +100,18 @@ def reconcile(ratings: Sequence[Rating], row_numbers: Sequence[int] | None = Non
                     "Remove one row, or tell them apart in a slide_id or repeat column."
                 )
             rated[key] = number
-        for column, value, (earlier, row) in (
-            ("truth", r.truth, truths.setdefault((r.case_id, r.slide_id), (r.truth, number)) if r.truth else ("", 0)),
-            ("site", r.site, sites.setdefault(r.case_id, (r.site, number)) if r.site else ("", 0)),
-        ):
-            if value and value != earlier:
-                raise RatingsError(
-                    f"Row {number}: case {r.case_id} has the {column} '{value}', but '{earlier}' in row {row}. "
-                    "Correct one, or give different patients different ids."
-                )
+        if r.truth and (first := truths.setdefault((r.case_id, r.slide_id), (r.truth, number)))[0] != r.truth:
+            raise _contradiction(number, r.case_id, "truth", r.truth, *first)
+        if r.site and (first := sites.setdefault(r.case_id, (r.site, number)))[0] != r.site:
+            raise _contradiction(number, r.case_id, "site", r.site, *first)
         if r.probabilities and not all(map(math.isfinite, r.probabilities.values())):
             raise RatingsError(f"Row {number}: case {r.case_id} has a probability that is not a finite number.")
     answered = []
     for r in ratings:
-        truth, site = truths.get((r.case_id, r.slide_id), (None,))[0], sites.get(r.case_id, ("",))[0]
-        if r.predicted:
+        if r.predicted and r.truth and r.site:
+            answered.append(r)
+        elif r.predicted:
+            truth, site = truths.get((r.case_id, r.slide_id), (None,))[0], sites.get(r.case_id, ("",))[0]
             answered.append(r if (truth, site) == (r.truth, r.site) else replace(r, truth=truth, site=site))
     if not answered:
         raise RatingsError("There is nothing to score. Fill in the predicted column.")
@@ -123,6 +120,13 @@ def reconcile(ratings: Sequence[Rating], row_numbers: Sequence[int] | None = Non
     check_limit("sites", len({r.site for r in answered}), MAX_SITES)
     check_limit("folds over all repeats", len({(r.repeat, r.fold) for r in answered}), MAX_FOLDS)
     return answered
+
+
+def _contradiction(number: int, case_id: str, column: str, value: str, earlier: str, row: int) -> RatingsError:
+    return RatingsError(
+        f"Row {number}: case {case_id} has the {column} '{value}', but '{earlier}' in row {row}. "
+        "Correct one, or give different patients different ids."
+    )
 
 
 def check_limit(what: str, count: int, limit: int) -> None:

@@ -82,6 +82,8 @@ class Register:
 
     def _pair_cases_with_their_only_slide(self, ratings: Sequence[Rating]) -> None:
         """A model may score a case where a reader read its one slide. That is one item."""
+        if len(self.items) == len(self.cases):
+            return
         slides: dict[str, list[str]] = {}
         for case_id, slide_id in self.items:
             slides.setdefault(case_id, []).append(slide_id)
@@ -96,6 +98,8 @@ class Register:
 
     def share_truths(self, ratings: Sequence[Rating]) -> list[Rating]:
         """Gives a case and its only slide the truth that either has."""
+        if all(r.truth for r in ratings):
+            return list(ratings)
         truths = {self.items[r.case_id, r.slide_id]: r.truth for r in ratings if r.truth}
         return [
             replace(r, truth=truth) if not r.truth and (truth := truths.get(self.items[r.case_id, r.slide_id])) else r
