@@ -78,7 +78,7 @@ def test_after_small_patches_the_encoder_is_fitted_to_the_large_ones_that_it_wil
     network.load_state_dict(load_file(preset.weights_path))
     with torch.no_grad():
         expected = network.train()(normalised(to_images(batch.pixels), preset.mean, preset.std, torch.float32))
-    torch.testing.assert_close(Encoder.load(preset).encode(batch.pixels).float(), expected, rtol=0.05, atol=0.05)
+    torch.testing.assert_close(Encoder.load(preset).encode(batch.pixels).float().cpu(), expected, rtol=0.05, atol=0.05)
     assert run.outcome["neighbours"]["patches"] == 2 * 4
 
 
