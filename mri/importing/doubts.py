@@ -29,7 +29,7 @@ def doubt_visits(sources_of: Mapping[str, Sequence[Source]], stored_of: Mapping[
         doubtful |= _telling_words(sources, stored_of.get(case, ()))
     for source in (source for sources in assumed.values() for source in sources):
         source.visit_words = " ".join(word for word in source.words if word in doubtful)[:WORDS_LENGTH].strip()
-        if len(timepoints := placed.get(source.visit_words, ())) == 1:
+        if len(timepoints := placed.get(source.visit_words, set())) == 1:
             (source.timepoint,), source.visit_key = timepoints, ""
         else:
             source.needs_visit = bool(source.visit_words)
