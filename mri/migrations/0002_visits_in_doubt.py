@@ -4,25 +4,35 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('mri', '0001_initial'),
+        ("mri", "0001_initial"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='scan',
-            name='needs_visit',
-            field=models.BooleanField(default=False, help_text='Nobody has said which visit those words stand for.'),
+            model_name="scan",
+            name="needs_visit",
+            field=models.BooleanField(default=False, help_text="Nobody has said which visit those words stand for."),
         ),
         migrations.AddField(
-            model_name='scan',
-            name='visit_words',
-            field=models.CharField(blank=True, help_text='In its names, perhaps for a visit.', max_length=100),
+            model_name="scan",
+            name="visit_words",
+            field=models.CharField(blank=True, help_text="In its names, perhaps for a visit.", max_length=100),
         ),
         migrations.AlterField(
-            model_name='scan',
-            name='state',
-            field=models.CharField(choices=[('ready', 'Ready'), ('pending', 'Being checked'), ('needs_sequence', 'Needs sequence'), ('needs_visit', 'Needs visit'), ('duplicate', 'Second copy'), ('unreadable', 'Unreadable')], default='pending', max_length=20),
+            model_name="scan",
+            name="state",
+            field=models.CharField(
+                choices=[
+                    ("ready", "Ready"),
+                    ("pending", "Being checked"),
+                    ("needs_sequence", "Needs sequence"),
+                    ("needs_visit", "Needs visit"),
+                    ("duplicate", "Second copy"),
+                    ("unreadable", "Unreadable"),
+                ],
+                default="pending",
+                max_length=20,
+            ),
         ),
     ]

@@ -4,20 +4,19 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('slides', '0001_initial'),
+        ("slides", "0001_initial"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='slide',
-            name='likeness',
-            field=models.BinaryField(help_text='A fingerprint of its picture.', null=True),
+            model_name="slide",
+            name="likeness",
+            field=models.BinaryField(help_text="A fingerprint of its picture.", null=True),
         ),
         migrations.AddField(
-            model_name='slide',
-            name='picture_key',
+            model_name="slide",
+            name="picture_key",
             field=models.CharField(blank=True, help_text="The digest of its picture's first file.", max_length=64),
         ),
     ]
