@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mri.importing.guessing import unknown_words
+from mri.importing.guessing import LOOSE_DATE, unknown_words
 from mri.importing.matching import stem_of
 from mri.importing.sources import Source
 from mri.models import BASELINE, WORDS_LENGTH, Scan
@@ -25,7 +25,10 @@ def doubt_visits(sources_of: Mapping[str, Sequence[Source]], stored_of: Mapping[
     doubtful = {word for words in placed for word in words.split()}
     assumed = {case: [source for source in sources if _is_assumed(source)] for case, sources in sources_of.items()}
     for case, sources in assumed.items():
-        doubtful |= {word for source in sources for word in source.visit_like}
+        suspects = {word for source in sources for word in source.visit_like}
+        dates = set(filter(LOOSE_DATE.fullmatch, suspects))
+        only_visit = len(dates) == 1 and not stored_of.get(case) and len(sources) == len(sources_of[case])
+        doubtful |= suspects - dates if only_visit and all(dates <= set(each.words) for each in sources) else suspects
         doubtful |= _telling_words(sources, stored_of.get(case, ()))
     for source in (source for sources in assumed.values() for source in sources):
         source.visit_words = " ".join(word for word in source.words if word in doubtful)[:WORDS_LENGTH].strip()

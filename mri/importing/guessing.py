@@ -34,6 +34,7 @@ _FILLER = _word(
 _STUDY = _word(rf"study{_GAP}(\d+)")
 _PROCESSING = _word(
     rf"(?:pre)?processed|(?:co)?registered|(?:un|skull{_GAP})?stripped|resampled|normali[sz]ed|structural|orig(?:inal)?"
+    rf"|bias(?:{_GAP}(?:field|corr(?:ected)?))?|n[34](?:itk)?|norm|corrected|defaced|denoised|warped"
     r"|masks|segmentations|niftis|sub|(?:acq|ce|rec|run|desc|space|label|res|echo|part)-[a-z\d]+"
 )
 
@@ -49,6 +50,7 @@ _TIMED_VISIT = _word(rf"(?:(?:ses-)?(?:week|month){_GAP}|ses-[mw])\d{{1,3}}|(?:s
 _NUMBERED_VISIT = _word(rf"(?:ses-[a-z]*|(?:ses|session|visit|tp|time{_GAP}point){_GAP})(?P<number>\d{{1,14}})")
 _LARGEST_COUNT = 99  # a larger number is a date or a code, and says nothing of earlier visits
 _DATED_VISIT = _word(r"(?P<number>(?:19|20)\d\d-?(?:0[1-9]|1[0-2])-?(?:0[1-9]|[12]\d|3[01]))")
+LOOSE_DATE = _word(r"(?:19|20)\d\d[._]\d\d[._]\d\d|\d\d[-._]\d\d[-._](?:19|20)\d\d")  # orders no visits
 
 _NO_ID = (_T1, _T2, _FLAIR, _BRAIN_MASK, _TUMOUR_MASK, _SOME_MASK, _TUMOUR, _OTHER, _FILLER)
 _VISITS = (_FIRST_VISIT, _LATER_VISIT, _TIMED_VISIT, _NUMBERED_VISIT, _DATED_VISIT)
@@ -115,9 +117,10 @@ def _visit_in(name: str) -> VisitHint:
 def unknown_words(name: str) -> list[str]:
     """In lower case, all that says nothing known of a sequence, a mask or a visit."""
     studies = [f"study{match[1]}" for match in _STUDY.finditer(name)]  # filler in an id, but not under one
-    for pattern in (*_VISITS, _PROCESSING, *_NO_ID, _PLAIN, _ENHANCED):
+    dates = LOOSE_DATE.findall(name)
+    for pattern in (LOOSE_DATE, *_VISITS, _PROCESSING, *_NO_ID, _PLAIN, _ENHANCED):
         name = pattern.sub(" ", name)
-    return [*studies, *re.findall(r"[^\W_]+", name.casefold())]
+    return [*studies, *dates, *re.findall(r"[^\W_]+", name.casefold())]
 
 
 def before_sequence(name: str) -> str:

@@ -28,6 +28,15 @@ def test_words_are_doubted_by_their_place(cohort, folder):
     ]
 
 
+def test_processed_copies_and_the_date_of_an_only_visit_raise_no_question(cohort, folder):
+    copies = [f"P1_nifti/P1_{name}" for name in ("T1", "T1_bias", "T1c", "T1c_bias", "T1_N4", "T1_norm")]
+    dated = ["P2/P2_1996.08.23_t1", "P2/P2_1996.08.23_t2", "P3/23.08.2001/t1", "P3/24.11.2001/t2"]
+    imported(cohort, folder / "a", *copies, *dated)
+    assert held(cohort) == [("P3", "T1", "23.08.2001"), ("P3", "T2", "24.11.2001")]
+    imported(cohort, folder / "b", "P2/P2_1997.01.02_flair")
+    assert ("P2", "FLAIR", "1997.01.02") in held(cohort)
+
+
 def test_a_later_delivery_is_told_from_the_baseline_by_its_words(cohort, folder, work_off):
     imported(cohort, folder / "first", "vorher/P1/t1")
     work_off()
