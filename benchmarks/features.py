@@ -23,11 +23,11 @@ from safetensors.torch import save_file
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
+from benchmarks.grids import grid_of
 from benchmarks.harness import measure, report
-from slides.imaging.grid import PatchGrid, patch_grid
+from slides.imaging.grid import PatchGrid
 from slides.imaging.patches import PatchReader
 from slides.imaging.reader import SlideReader
-from slides.imaging.tissue import detect_tissue
 from training.learning.architectures import build, in_timm_terms, skeleton
 from training.learning.devices import describe, pick_device
 from training.learning.encoders import ENCODERS, EncoderPreset, StainMethod
@@ -158,11 +158,7 @@ def main() -> None:
         parser.error(f"the shape of {args.vit} comes with its weights; try --vit kaiko-vits16")
 
     device = pick_device()
-    with SlideReader(args.slide) as reader:
-        if (slide_mpp := reader.info.mpp) is None:
-            parser.error("the slide records no scale")
-        tissue = detect_tissue(reader, slide_mpp)
-        grid = patch_grid(tissue.mask, tissue.box, reader.info, slide_mpp, args.mpp)
+    grid = grid_of(args.slide, args.mpp)
     grid = replace(grid, coords=grid.coords[: args.patches or (None if device.type == "cuda" else CPU_PATCHES)])
     with tempfile.TemporaryDirectory() as folder:
 

@@ -19,10 +19,8 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Subset
 from torchvision import datasets, models, transforms
 
+from benchmarks.grids import grid_of
 from benchmarks.harness import measure, report
-from slides.imaging.grid import patch_grid
-from slides.imaging.reader import SlideReader
-from slides.imaging.tissue import detect_tissue
 from training.learning.devices import describe, pick_device
 from training.learning.encoders import IMAGENET_MEAN, IMAGENET_STD
 from training.learning.methods import METHODS
@@ -115,11 +113,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=128 if on_gpu else 4)
     args = parser.parse_args()
 
-    with SlideReader(args.slide) as reader:
-        if (slide_mpp := reader.info.mpp) is None:
-            parser.error("the slide records no scale")
-        tissue = detect_tissue(reader, slide_mpp)
-        grid = patch_grid(tissue.mask, tissue.box, reader.info, slide_mpp, args.mpp, least_tissue=LEAST_TISSUE)
+    grid = grid_of(args.slide, args.mpp, least_tissue=LEAST_TISSUE)
     count = args.batch * args.steps
     grid = replace(grid, coords=grid.coords[:count])
     slide = LabelledSlide(args.slide, grid, np.arange(len(grid.coords)) % 2)

@@ -17,10 +17,8 @@ from torch.utils.data import DataLoader, RandomSampler
 from torchvision.transforms import v2
 
 from benchmarks.features import OpenSlidePatches
+from benchmarks.grids import grid_of
 from benchmarks.harness import measure, report
-from slides.imaging.grid import patch_grid
-from slides.imaging.reader import SlideReader
-from slides.imaging.tissue import detect_tissue
 from training.learning.devices import describe, pick_device
 from training.learning.patch_stream import StreamSlide
 from training.learning.simsiam import Course, Trainer
@@ -101,11 +99,7 @@ def main() -> None:
     parser.add_argument("--feeding", action="store_true", help="only read and augment")
     args = parser.parse_args()
 
-    with SlideReader(args.slide) as reader:
-        if (slide_mpp := reader.info.mpp) is None:
-            parser.error("the slide records no scale")
-        tissue = detect_tissue(reader, slide_mpp)
-        grid = patch_grid(tissue.mask, tissue.box, reader.info, slide_mpp, args.mpp)
+    grid = grid_of(args.slide, args.mpp)
     settings = SimSiamSettings(backbone=args.backbone, batch_size=args.batch, epochs=1000)
     course = Course(settings, [StreamSlide(args.slide, grid)], None, Path("never-written.safetensors"))
     work = course, args.steps or (200 if on_gpu or args.feeding else 3), args.feeding

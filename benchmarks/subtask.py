@@ -17,10 +17,8 @@ from torchvision import models
 from torchvision.transforms import v2
 
 from benchmarks.features import OpenSlidePatches
+from benchmarks.grids import grid_of
 from benchmarks.harness import measure, report
-from slides.imaging.grid import patch_grid
-from slides.imaging.reader import SlideReader
-from slides.imaging.tissue import detect_tissue
 from training.learning.bags import BagLayout
 from training.learning.devices import describe, pick_device
 from training.learning.encoders import IMAGENET_MEAN, IMAGENET_STD
@@ -118,11 +116,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=64 if on_gpu else 1)
     args = parser.parse_args()
 
-    with SlideReader(args.slide) as reader:
-        if (slide_mpp := reader.info.mpp) is None:
-            parser.error("the slide records no scale")
-        tissue = detect_tissue(reader, slide_mpp)
-        grid = patch_grid(tissue.mask, tissue.box, reader.info, slide_mpp, args.mpp)
+    grid = grid_of(args.slide, args.mpp)
     chosen = {"architecture": args.architecture, "least_prompt": args.bag, "prompt_share": 1e-9, "most_dropped": 0}
     settings = METHOD.resolve(None, chosen)
     slide = StreamSlide(args.slide, replace(grid, coords=grid.coords[: args.steps * settings.batch_size * args.bag]))
