@@ -74,7 +74,7 @@ def _delong(method: str, first: Auc, second: Auc, variance: float, n: int, df: f
             scipy.special.stdtrit(df, 0.975) * error,
             {"df": df, "p_normal": p_normal},
         )
-    interval = figure(difference, difference - reach, difference + reach, n, caution)
+    interval = figure(difference, max(difference - reach, -1), min(difference + reach, 1), n, caution)
     return Outcome(method, first.value, second.value, interval, statistic, p, details)
 
 

@@ -11,7 +11,7 @@ from analytics.stats.evaluation import evaluate, scheme_for
 from analytics.stats.ratings import ratings_from_rows
 from analytics.stats.roc import delong, macro_auc
 from analytics.stats.sheet import Cases
-from analytics.stats.significance import unpaired_delong, unpaired_score
+from analytics.stats.significance import paired_delong, unpaired_delong, unpaired_score
 
 STUDIES = 400
 
@@ -96,3 +96,10 @@ def test_results_stored_with_delongs_interval_keep_it_and_the_logit_one_beside_i
     assert intervals() == {"AUC": scores["auc"]} and scores["auc"]["high"] < 1
     scores["auc"] = scores.pop("auc_delong")
     assert [each["high"] == 1 for each in intervals().values()] == [True, False]
+
+
+def test_two_aucs_never_differ_by_more_than_one():
+    positive, cases = np.arange(6) < 3, Cases(np.arange(6))
+    good, bad = (delong(np.array(scores), positive, cases) for scores in ([6, 5, 4, 3, 2, 1], [1, 2, 4, 3, 5, 6]))
+    assert paired_delong(good, bad).difference["high"] == 1
+    assert paired_delong(bad, good).difference["low"] == -1
