@@ -55,8 +55,8 @@ def publish(experiment: Experiment, name: str, intended_use: str, user: Visitor 
             "Some folds had no validation cases, so their probabilities are not calibrated. Train on more cases.",
             "experiment",
         )
-    bags, evidence = _bags(experiment, rows, folds), evidence_of(experiment, folds)
-    embeddings = np.stack([_embedding(experiment, bag) for bag in bags])
+    learnt, evidence = _bags(experiment, rows, folds), evidence_of(experiment, folds)
+    bags, embeddings = _embedded(experiment, learnt, folds)
     model = PublishedModel(
         cohort=experiment.cohort,
         experiment=experiment,
@@ -76,7 +76,7 @@ def publish(experiment: Experiment, name: str, intended_use: str, user: Visitor 
             if name.casefold() in {each.casefold() for each in current.values_list("name", flat=True)}:
                 raise Refused("A published model has this name. Choose another, or withdraw that one.", "name")
             model.save()
-            seen = [*_seen(model, rows, folds, bags), *_seen_by_encoder(model)]
+            seen = [*_seen(model, rows, folds, learnt, bags), *_seen_by_encoder(model)]
             for borrowed in experiment.family.seen_before(experiment):
                 seen += _seen_by_every_fold(model, borrowed)
             SeenSlide.objects.bulk_create(seen, batch_size=500)
@@ -133,10 +133,21 @@ def _bags(experiment: Experiment, rows: list[Enrolment], folds: list[Fold]) -> B
     return list(bags.values())
 
 
-def _embedding(experiment: Experiment, bag: list[Enrolment]) -> np.ndarray:
-    if (embedding := experiment.family.embedding(experiment, bag)) is None:
-        raise Refused("Some of its features have been cleaned from the cache. Run the experiment again.", "experiment")
-    return embedding
+def _embedded(experiment: Experiment, bags: Bags, folds: list[Fold]) -> tuple[Bags, np.ndarray]:
+    """Leaves out those that were never tested and whose features went with their case."""
+    kept, embeddings = [], []
+    for bag in bags:
+        if (embedding := experiment.family.embedding(experiment, bag)) is not None:
+            kept.append(bag)
+            embeddings.append(embedding)
+        elif bag[0].case_id:
+            raise Refused(
+                "Some of its features have been cleaned from the cache. Run the experiment again.", "experiment"
+            )
+    names = {bag[0].case_name for bag in kept}
+    if len(kept) < len(bags) and any(names.isdisjoint(part) for f in folds for part in (f.train, f.validation)):
+        raise Refused("Too many of its cases have been deleted. Run the experiment again.", "experiment")
+    return kept, np.stack(embeddings)
 
 
 def _thresholds(
@@ -195,14 +206,16 @@ def _keep_files(
         draft.write_text(json.dumps(evidence.metrics))
 
 
-def _seen(model: PublishedModel, rows: list[Enrolment], folds: list[Fold], bags: Bags) -> list[SeenSlide]:
+def _seen(
+    model: PublishedModel, rows: list[Enrolment], folds: list[Fold], bags: Bags, embedded: Bags
+) -> list[SeenSlide]:
     """With a learnt case's unused slides too: they still identify the patient."""
     learnt_by = defaultdict(list)
     for index, fold in enumerate(folds):
         for name in (*fold.train, *fold.validation):
             learnt_by[name].append(index)
     learnt = {bag[0].case_name for bag in bags}
-    bag_of, class_of = {bag[0].pk: index for index, bag in enumerate(bags)}, Target(**model.target).class_of
+    bag_of, class_of = {bag[0].pk: index for index, bag in enumerate(embedded)}, Target(**model.target).class_of
     return [
         SeenSlide(
             model=model,

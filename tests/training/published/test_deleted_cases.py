@@ -15,8 +15,10 @@ from mri.preprocessing import prepared
 from slides.imaging.reader import Box
 from tests.factories import make_slide
 from tests.training import cohorts, scan_cohorts
-from training import opinions
+from training import files, opinions
 from training.heatmaps import request_heatmap
+from training.published.models import SeenSlide
+from training.published.publishing import publish
 from training.radiomics import computing
 
 
@@ -55,6 +57,16 @@ def test_features_masks_and_heatmaps_go_unless_another_cohort_has_the_slide(
     assert sorted(path.parts[0] for path in cached(traces.NOTES)) == ["features", "tissue"]
     delete(shared.case)
     assert not cached()
+
+
+def test_an_experiment_can_be_published_after_a_case_that_it_never_tested_is_deleted(experiment, delete):
+    row = experiment.enrolments.get(case_name="001")
+    files.scores_path(experiment, row).unlink()  # as for a training case of a hold-out design
+    delete(row.case)
+    seen = SeenSlide.objects.filter(model=publish(experiment, "Dots", "Synthetic dots.", None))
+    assert seen.get(digest=row.digest).learnt_by
+    assert list(seen.filter(case_name="001").values_list("bag", flat=True)) == [None]
+    assert sorted(seen.exclude(bag=None).values_list("bag", flat=True)) == list(range(17))
 
 
 def test_brains_and_radiomics_go_with_their_scan_or_case(cohort, delete, monkeypatch):
