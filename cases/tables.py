@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 from cases.errors import Refused
 from cases.spreadsheets import unguarded
-from cases.text_files import NOT_A_TABLE, text_of
+from cases.text_files import text_of
 from cases.workbooks import SIGNATURES, Workbook, check_size
 
 MAX_BYTES = 50 << 20
@@ -72,8 +72,7 @@ def read_bytes(source: Path | str | bytes | IO[bytes], name: str) -> bytes:
 def _text_rows(content: bytes) -> Iterator[list[str]]:
     if not content:
         return
-    if "\0" in (text := text_of(content)):
-        raise Refused(NOT_A_TABLE)
+    text = text_of(content)
     separator = max(_SEPARATORS, key=lambda each: _regularity(text, each))
     # Spaces around a quoted cell would make its quotes part of the text.
     text = re.sub(rf'" +(?=[{separator}\r\n]|\Z)', '"', text)

@@ -6,8 +6,7 @@ import chardet
 
 from cases.errors import Refused
 
-NOT_A_TABLE = "is not a table that can be read. Save it as an Excel workbook or as CSV UTF-8."
-
+_NOT_A_TABLE = "is not a table that can be read. Save it as an Excel workbook or as CSV UTF-8."
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
 # One for each script. Given a second Latin code page, chardet misreads about a quarter of Western tables.
 _CODE_PAGES = ("cp1252", "cp1251", "cp1253", "gb18030", "cp932", "cp949")
@@ -18,8 +17,11 @@ def text_of(content: bytes) -> str:
     encodings = (*_UNICODE, *([stated] if stated else _CODE_PAGES))
     try:
         found = chardet.detect(content, include_encodings=encodings, max_bytes=len(content), no_match_encoding=None)
-        return content.decode(found["encoding"] or "utf-8").rstrip("\x1a")
+        text = content.decode(found["encoding"] or "utf-8").rstrip("\x1a")
     except UnicodeDecodeError as error:
-        raise Refused(NOT_A_TABLE) from error
+        raise Refused(_NOT_A_TABLE) from error
     except ValueError as error:
         raise Refused(f"cannot be read while COVERSLIP_CODE_PAGE is '{stated}'. Use a name such as cp1250.") from error
+    if "\0" in text:
+        raise Refused(_NOT_A_TABLE)
+    return text
